@@ -1,0 +1,158 @@
+#include "pipeline/archive.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "pipeline/error.hpp"
+#include "pipeline/files.hpp"
+#include "pipeline/random.hpp"
+
+namespace sparseflow {
+namespace {
+
+// A file is one line, "sparseflow checkpoint VERSION CHECKSUM", then a CBOR map from each value's
+// path to its little-endian bytes.
+constexpr int kFormatVersion = 1;
+
+std::string first_line(std::string_view body) {
+  return fmt::format("sparseflow checkpoint {} {:016x}\n", kFormatVersion, stable_hash(body));
+}
+
+}  // namespace
+
+struct Archive::Store {
+  nlohmann::json values = nlohmann::json::object();
+  bool loading = false;
+  std::map<std::shared_ptr<const void>, std::uint64_t> saved_ids;
+  std::map<std::uint64_t, std::shared_ptr<const void>> loaded_items;
+};
+
+Archive::Archive() : store_(std::make_shared<Store>()) {}
+
+Archive Archive::read(const std::filesystem::path& file) {
+  const std::string content = read_file(file);
+  int version = 0;
+  if (std::sscanf(content.c_str(), "sparseflow checkpoint %4d", &version) == 1 &&
+      version > kFormatVersion) {
+    throw DataError("{} is a checkpoint in format {}, but this sparseflow reads formats up to {}",
+                    file.string(), version, kFormatVersion);
+  }
+  const std::string_view body = std::string_view(content).substr(content.find('\n') + 1);
+  if (!content.starts_with(first_line(body))) {
+    throw DataError("{} is damaged: its checksum does not match", file.string());
+  }
+  Archive archive;
+  archive.store_->values = nlohmann::json::from_cbor(body);
+  archive.store_->loading = true;
+  return archive;
+}
+
+void Archive::write(const std::filesystem::path& file) const {
+  std::string body;
+  nlohmann::json::to_cbor(store_->values, body);
+  OutputFile output(file);
+  output.append(first_line(body));
+  output.append(body);
+  output.commit();
+}
+
+Archive Archive::reopened() const {
+  Archive archive;
+  archive.store_->values = store_->values;
+  archive.store_->loading = true;
+  return archive;
+}
+
+bool Archive::loading() const { return store_->loading; }
+
+Archive Archive::child(const std::string& name) const {
+  Archive part = *this;
+  part.prefix_ += name + "/";
+  return part;
+}
+
+const std::vector<std::uint8_t>& Archive::stored(const std::string& name) const {
+  const auto found = store_->values.find(prefix_ + name);
+  if (found == store_->values.end()) throw DataError("the checkpoint lacks {}{}", prefix_, name);
+  return found->get_binary();
+}
+
+void Archive::bytes(const std::string& name, void* data, size_t size) {
+  auto* first = static_cast<std::uint8_t*>(data);
+  if (!loading()) {
+    store_->values[prefix_ + name] = nlohmann::json::binary({first, first + size});
+    return;
+  }
+  const auto& source = stored(name);
+  if (source.size() != size) {
+    throw DataError("the checkpoint's {}{} has {} bytes, not {}", prefix_, name, source.size(),
+                    size);
+  }
+  std::ranges::copy(source, first);
+}
+
+template <class Item, class Fields>
+void Archive::shared(const std::string& name, std::shared_ptr<const Item>& item, Fields fields) {
+  std::uint64_t id = 0;
+  bool is_new = false;
+  if (!loading() && item) {
+    const auto entry = store_->saved_ids.try_emplace(item, store_->saved_ids.size() + 1);
+    id = entry.first->second;
+    is_new = entry.second;
+  }
+  (*this)(name, id);
+  Archive part = *this;
+  part.prefix_ = fmt::format("items/{}/", id);
+  if (is_new) fields(part, const_cast<Item&>(*item));  // Saving only reads.
+  if (!loading()) return;
+  auto& loaded = store_->loaded_items[id];
+  if (id != 0 && !loaded) {
+    Item fresh;
+    fields(part, fresh);
+    loaded = share(std::move(fresh));
+  }
+  item = std::static_pointer_cast<const Item>(loaded);
+}
+
+void Archive::operator()(const std::string& name, Vectors& vectors) {
+  (*this)(name + "/values", vectors.values);
+  (*this)(name + "/origins", vectors.origins);
+}
+
+void Archive::operator()(const std::string& name, Chunk& chunk) {
+  size_t kind = chunk.index();
+  (*this)(name + "/kind", kind);
+  if (loading()) chunk = std::array<Chunk, 3>{FramePtr(), VectorsPtr(), CodesPtr()}.at(kind);
+  std::visit([&](auto& item) { (*this)(name, item); }, chunk);
+}
+
+void Archive::operator()(const std::string& name, FramePtr& frame) {
+  shared(name, frame, [](Archive& part, Frame& item) {
+    part("pixels", item.pixels);
+    part("origin", item.origin);
+  });
+}
+
+void Archive::operator()(const std::string& name, VectorsPtr& vectors) {
+  shared(name, vectors, [](Archive& part, Vectors& item) { part("vectors", item); });
+}
+
+void Archive::operator()(const std::string& name, CodesPtr& codes) {
+  shared(name, codes, [](Archive& part, Codes& item) {
+    part("samples", item.samples);
+    part("dictionary", item.dictionary);
+    part("offsets", item.coefficients.offsets);
+    part("columns", item.coefficients.columns);
+    part("values", item.coefficients.values);
+    part("errors", item.errors);
+  });
+}
+
+void Archive::operator()(const std::string& name, DictionaryPtr& dictionary) {
+  shared(name, dictionary, [](Archive& part, Dictionary& item) {
+    part("atoms", item.atoms);
+    part("group_size", item.group_size);
+    part("scale", item.scale);
+  });
+}
+
+}  // namespace sparseflow

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "pipeline/registry.hpp"
+
+namespace sparseflow {
+
+struct NodeConfig {
+  std::string name;
+  const NodeType* type = nullptr;
+  Params params;  ///< An inherited parameter that was not given has no value yet.
+};
+
+/// A pipeline's description, with every parameter checked against its declaration.
+struct Config {
+  std::string name;  ///< Stands in front of error messages.
+  Params settings;   ///< The top-level keys.
+  std::vector<NodeConfig> nodes;
+
+  /// The config as a JSON file that runs again as it is.
+  std::string text() const;
+};
+
+/// The top-level keys beside "nodes".
+const std::vector<Param>& setting_params();
+
+/// Each override is `NODE.PARAM=VALUE` or `KEY=VALUE`, with paths relative to the working folder.
+Config read_config(const std::filesystem::path& file, const Registry& registry,
+                   const std::vector<std::string>& overrides = {});
+
+/// The same for a config's text, whose paths are relative to `base`.
+Config parse_config(std::string_view text, const Registry& registry,
+                    const std::filesystem::path& base = ".",
+                    const std::vector<std::string>& overrides = {});
+
+}  // namespace sparseflow

@@ -1,0 +1,280 @@
+#include "pipeline/graph/drivers.hpp"
+
+#include <algorithm>
+
+namespace sparseflow::graph {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// `count` vectors from a run of chunks, skipping the first `skip`.
+VectorsPtr join(const std::vector<VectorsPtr>& chunks, size_t skip, size_t count) {
+  if (skip == 0 && chunks.front()->size() == count) return chunks.front();
+  Vectors joined(count, chunks.front()->values.shape(1));
+  size_t filled = 0;
+  for (const VectorsPtr& chunk : chunks) {
+    const size_t taken = std::min(chunk->size() - skip, count - filled);
+    joined.copy_from(*chunk, std::exchange(skip, 0), filled, taken);
+    filled += taken;
+  }
+  return share(std::move(joined));
+}
+
+Outcome outcome_of(std::optional<Chunk> chunk) {
+  Outcome outcome;
+  outcome.items = chunk ? item_count(*chunk) : 0;
+  outcome.chunk = std::move(chunk);
+  return outcome;
+}
+
+class TransformDriver final : public Driver {
+ public:
+  explicit TransformDriver(const Transform& node) : node_(node) {}
+
+  bool serial() const override { return false; }
+
+  Action next(Inbox& inbox) override {
+    while (position_.part == parts_) {
+      auto chunk = inbox.take();
+      if (!chunk) return {.finished = inbox.exhausted()};
+      input_ = std::move(*chunk);
+      position_ = {std::exchange(seen_, seen_ + item_count(input_)), 0};
+      parts_ = node_.parts(input_);
+    }
+    Task task = [this, input = input_, at = position_] {
+      return outcome_of(node_.apply(input, at));
+    };
+    if (++position_.part == parts_) input_ = {};
+    return {.task = std::move(task)};
+  }
+
+  void persist(Archive& archive) override {
+    archive("input", input_);
+    archive("position", position_);
+    archive("parts", parts_);
+    archive("seen", seen_);
+  }
+
+ private:
+  const Transform& node_;
+  Chunk input_;
+  Transform::Position position_{0, 0};
+  size_t parts_ = 0;
+  std::uint64_t seen_ = 0;
+};
+
+class StatefulDriver final : public Driver {
+ public:
+  StatefulDriver(Stateful& node, bool has_output, const fs::path& folder)
+      : node_(node), has_output_(has_output) {
+    node_.begin(folder);
+  }
+
+  bool serial() const override { return true; }
+
+  Action next(Inbox& inbox) override {
+    if (may_have_more_) return {.task = [this] { return pull(); }};
+    if (finished_) return {.finished = true};
+    if (!node_.satisfied()) {
+      if (auto chunk = inbox.take()) {
+        return {.task = [this, input = std::move(*chunk)] {
+          node_.push(input);
+          Outcome outcome = pull();
+          if (!has_output_) outcome.items = item_count(input);
+          return outcome;
+        }};
+      }
+      if (!inbox.exhausted()) return {};
+      if (inbox.error()) return {.finished = true};
+    }
+    finished_ = true;
+    return {.task = [this] {
+      node_.finish();
+      return pull();
+    }};
+  }
+
+  void persist(Archive& archive) override {
+    archive("may_have_more", may_have_more_);
+    archive("finished", finished_);
+    archive("node", node_);
+  }
+
+ private:
+  Outcome pull() {
+    auto chunk = node_.pull();
+    may_have_more_ = chunk.has_value();
+    return outcome_of(std::move(chunk));
+  }
+
+  Stateful& node_;
+  bool has_output_;
+  bool may_have_more_ = false;
+  bool finished_ = false;
+};
+
+/// Cuts the stream into batches, and pairs batch t with snapshot max(0, t - lag).
+class CoderDriver final : public Driver {
+ public:
+  CoderDriver(const Coder& node, const Params& params, const DictionaryPtr& fixed,
+              size_t start_samples)
+      : node_(node),
+        batch_(params.integer("batch")),
+        lag_(params.integer_or("lag", 0)),
+        start_samples_(start_samples),
+        fixed_(fixed),
+        fixed_encode_(fixed ? node.bind(fixed) : nullptr),
+        started_(fixed != nullptr) {}
+
+  bool serial() const override { return false; }
+
+  Action next(Inbox& inbox) override {
+    const size_t wanted = started_ ? batch_ : start_samples_;
+    while (available_ < wanted) {
+      const auto chunk = inbox.take();
+      if (!chunk) break;
+      pending_.push_back(std::get<VectorsPtr>(*chunk));
+      available_ += pending_.back()->size();
+    }
+    if (available_ < wanted) {
+      if (!inbox.exhausted()) return {};
+      if (available_ == 0 || (inbox.error() && !started_)) return {.finished = true};
+    }
+    if (!std::exchange(started_, true)) return {.start = Start{{pending_.begin(), pending_.end()}}};
+    if (!fixed_ && snapshots_.empty()) return {};
+    return {.task = batch_task()};
+  }
+
+  void on_snapshot(const Snapshot& snapshot) override { snapshots_.push_back(snapshot.dictionary); }
+
+  void persist(Archive& archive) override {
+    archive("started", started_);
+    archive("pending", pending_);
+    archive("skip", skip_);
+    archive("available", available_);
+    archive("snapshots", snapshots_);
+    archive("batches", batches_);
+  }
+
+ private:
+  Task batch_task() {
+    const DictionaryPtr dictionary = fixed_ ? fixed_ : snapshots_.front();
+    if (!fixed_ && batches_ >= lag_) snapshots_.pop_front();
+    ++batches_;
+
+    const size_t count = std::min(batch_, available_);
+    const size_t skip = skip_;
+    std::vector<VectorsPtr> chunks;
+    available_ -= count;
+    skip_ += count;
+    while (skip_ > 0) {
+      chunks.push_back(pending_.front());
+      if (skip_ < chunks.back()->size()) break;
+      skip_ -= chunks.back()->size();
+      pending_.pop_front();
+    }
+    return [this, dictionary, chunks, skip, count] {
+      const VectorsPtr samples = join(chunks, skip, count);
+      Coder::Result result = fixed_ ? fixed_encode_(*samples) : node_.bind(dictionary)(*samples);
+      result.codes.samples = samples;
+      result.codes.dictionary = dictionary;
+      Outcome outcome = outcome_of(share(std::move(result.codes)));
+      outcome.figures = std::move(result.figures);
+      return outcome;
+    };
+  }
+
+  const Coder& node_;
+  size_t batch_;
+  size_t lag_;
+  size_t start_samples_;
+  DictionaryPtr fixed_;
+  Coder::Encode fixed_encode_;
+  bool started_;
+  std::deque<VectorsPtr> pending_;
+  size_t skip_ = 0;  ///< Vectors of the first pending chunk that are already coded.
+  size_t available_ = 0;
+  std::deque<DictionaryPtr> snapshots_;
+  std::uint64_t batches_ = 0;
+};
+
+class LearnerDriver final : public Driver {
+ public:
+  LearnerDriver(Learner& node, fs::path folder) : node_(node), folder_(std::move(folder)) {}
+
+  bool serial() const override { return true; }
+  bool drains() const override { return true; }
+
+  Action next(Inbox& inbox) override {
+    if (!first_samples_.empty()) {
+      started_ = true;
+      return {.task = [this, chunks = std::exchange(first_samples_, {})] { return start(chunks); }};
+    }
+    if (auto chunk = inbox.take()) {
+      return {.task = [this, codes = std::get<CodesPtr>(*chunk)] { return learn(*codes); }};
+    }
+    if (!inbox.exhausted()) return {};
+    if (inbox.error() || std::exchange(finished_, true)) return {.finished = true};
+    return {.task = [this] {
+      if (!started_) throw DataError("its input ended without a single vector to learn from");
+      node_.finish();
+      node_.write(folder_);
+      return Outcome{};
+    }};
+  }
+
+  void on_start(const Start& start) override { first_samples_ = start.samples; }
+
+  void write_unfinished() const override {
+    if (started_ && !finished_) node_.write(folder_);
+  }
+
+  void persist(Archive& archive) override {
+    archive("started", started_);
+    archive("finished", finished_);
+    if (started_) archive("node", node_);
+  }
+
+ private:
+  Outcome start(const std::vector<VectorsPtr>& chunks) {
+    size_t count = 0;
+    for (const VectorsPtr& chunk : chunks) count += chunk->size();
+    node_.start(*join(chunks, 0, std::min(count, node_.start_samples())));
+    Outcome outcome;
+    outcome.snapshot = node_.dictionary();
+    return outcome;
+  }
+
+  Outcome learn(const Codes& codes) {
+    Outcome outcome;
+    outcome.figures = node_.learn(codes);
+    outcome.items = codes.samples->size();
+    outcome.snapshot = node_.dictionary();
+    return outcome;
+  }
+
+  Learner& node_;
+  fs::path folder_;
+  std::vector<VectorsPtr> first_samples_;
+  bool started_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_output,
+                                    const DictionaryPtr& dictionary, size_t start_samples,
+                                    const fs::path& folder) {
+  if (auto* transform = dynamic_cast<Transform*>(&node)) {
+    return std::make_unique<TransformDriver>(*transform);
+  }
+  if (auto* coder = dynamic_cast<Coder*>(&node)) {
+    return std::make_unique<CoderDriver>(*coder, params, dictionary, start_samples);
+  }
+  if (auto* learner = dynamic_cast<Learner*>(&node)) {
+    return std::make_unique<LearnerDriver>(*learner, folder);
+  }
+  return std::make_unique<StatefulDriver>(dynamic_cast<Stateful&>(node), has_output, folder);
+}
+
+}  // namespace sparseflow::graph

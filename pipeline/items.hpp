@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "pipeline/matrix.hpp"
+
+namespace sparseflow {
+
+/// What an edge carries.
+enum class Kind { none, frames, vectors, codes, dictionary };
+
+std::string_view name_of(Kind kind);
+
+/// Where a frame or vector came from. Checkpoints store this layout.
+struct Origin {
+  std::uint64_t frame = 0;  ///< The frame's (or a loaded vector's) position in its file.
+  std::uint32_t file = 0;   ///< Index into the stream's `Catalog::files`.
+  std::int32_t label = -1;  ///< Index into `Catalog::labels`, or -1.
+  std::uint32_t row = 0;    ///< A patch's top left pixel.
+  std::uint32_t column = 0;
+  float offset = 0;  ///< The vector as it was cut is `offset + scale * values`.
+  float scale = 1;
+};
+
+struct Frame {
+  xt::xtensor<float, 3> pixels;  ///< Row, column, channel.
+  Origin origin;
+};
+
+struct Vectors {
+  Matrix values;
+  std::vector<Origin> origins;
+
+  Vectors() = default;
+  /// `count` vectors whose values are not yet set.
+  Vectors(size_t count, size_t dimension)
+      : values(uninitialized(count, dimension)), origins(count) {}
+
+  size_t size() const { return origins.size(); }
+  /// Copies `count` of the vectors of `source`, from `from` on, to position `to`.
+  void copy_from(const Vectors& source, size_t from, size_t to, size_t count = 1);
+};
+
+/// An immutable snapshot of a dictionary.
+struct Dictionary {
+  Matrix atoms;
+  size_t group_size = 1;
+  double scale = 1;  ///< The length of a typical sample, where the learner's formulas assume 1.
+};
+
+using FramePtr = std::shared_ptr<const Frame>;
+using VectorsPtr = std::shared_ptr<const Vectors>;
+using DictionaryPtr = std::shared_ptr<const Dictionary>;
+
+struct Codes {
+  VectorsPtr samples;
+  DictionaryPtr dictionary;  ///< The snapshot that the coefficients refer to.
+  SparseRows coefficients;
+  std::vector<float> errors;  ///< Each sample's residual length.
+};
+
+using CodesPtr = std::shared_ptr<const Codes>;
+
+/// The unit that travels on an edge: one frame, or a bounded run of vectors or codes.
+using Chunk = std::variant<FramePtr, VectorsPtr, CodesPtr>;
+
+/// The number of frames, vectors or codes in a chunk.
+size_t item_count(const Chunk& chunk);
+
+/// The first `count` items of a chunk; `count` is at least 1.
+Chunk first_items(const Chunk& chunk, size_t count);
+
+/// How many vectors of this length a node should put in one chunk.
+size_t vectors_per_chunk(size_t dimension);
+
+template <class Item>
+std::shared_ptr<const Item> share(Item item) {
+  return std::make_shared<const Item>(std::move(item));
+}
+
+}  // namespace sparseflow

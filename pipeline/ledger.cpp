@@ -1,0 +1,131 @@
+#include "pipeline/ledger.hpp"
+
+#include <fstream>
+
+#include "pipeline/json.hpp"
+
+namespace sparseflow {
+namespace {
+
+/// Counts are written as whole numbers.
+Json figure_json(const Figure& figure, double value) {
+  const bool whole = figure.total == Figure::Total::sum && value == std::floor(value);
+  return whole ? Json(static_cast<std::int64_t>(value)) : Json(value);
+}
+
+/// Combines a node's metrics lines into its figures for the whole run.
+class Totals {
+ public:
+  explicit Totals(const std::vector<Figure>& figures)
+      : figures_(figures), totals_(figures.size()) {}
+
+  void add(const Json& line) {
+    const double samples = line["samples"];
+    samples_ += samples;
+    for (size_t i = 0; i < figures_.size(); ++i) {
+      const Json& json = line[figures_[i].name];
+      const double value = json.is_number() ? json.get<double>() : NAN;
+      const Figure::Total rule = figures_[i].total;
+      if (rule == Figure::Total::mean) totals_[i] += (value - totals_[i]) * samples / samples_;
+      if (rule == Figure::Total::sum) totals_[i] += value;
+      if (rule == Figure::Total::max) totals_[i] = std::max(totals_[i], value);
+      last_[figures_[i].name] = json;
+    }
+  }
+
+  void report(const std::string& node, Json& summary, std::vector<std::string>& warnings) const {
+    if (samples_ == 0) return;
+    for (size_t i = 0; i < figures_.size(); ++i) {
+      summary[figures_[i].name] = figure_json(figures_[i], totals_[i]);
+      if (!figures_[i].warning.empty() && totals_[i] != 0) {
+        warnings.push_back(
+            fmt::format("{}: {} {}", node_context(node), totals_[i], figures_[i].warning));
+      }
+    }
+    summary["last_batch"] = last_;
+  }
+
+ private:
+  const std::vector<Figure>& figures_;
+  std::vector<double> totals_;
+  double samples_ = 0;
+  Json last_;
+};
+
+}  // namespace
+
+Ledger::Ledger(const Config& config, const std::filesystem::path& scratch) {
+  for (const NodeConfig& node : config.nodes) {
+    accounts_.emplace_back(node, scratch / (node.name + ".jsonl"));
+  }
+}
+
+void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome) {
+  Account& account = accounts_[mark.node];
+  // A replayed batch already has its line.
+  if (mark.batches > account.line_count) {
+    Json line{
+        {"node", account.node.name}, {"batch", account.line_count++}, {"samples", outcome.items}};
+    const std::vector<Figure>& figures = account.node.type->figures;
+    for (size_t i = 0; i < figures.size(); ++i) {
+      line[figures[i].name] = figure_json(figures[i], outcome.figures.at(i));
+    }
+    account.lines.append(json_text(line) + "\n");
+  }
+  const std::scoped_lock lock(mutex_);
+  account.items_so_far = mark.items;
+  account.busy_seconds += outcome.seconds;
+  if (!outcome.figures.empty()) account.latest = outcome.figures;
+}
+
+void Ledger::confirm(const graph::Trail& trail) {
+  const std::scoped_lock lock(mutex_);
+  for (const graph::Mark& mark : trail) {
+    graph::Mark& used = accounts_[mark.node].used;
+    if (mark.items > used.items) used = mark;
+  }
+}
+
+std::vector<Progress::Node> Ledger::progress() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Progress::Node> nodes;
+  for (const Account& account : accounts_) nodes.push_back({account.items_so_far, account.latest});
+  return nodes;
+}
+
+std::vector<std::string> Ledger::write(const std::filesystem::path& out, double seconds) {
+  OutputFile metrics(out / "metrics.jsonl");
+  Json summary{{"seconds", seconds}, {"nodes", Json::object()}};
+  std::vector<std::string> warnings;
+  for (Account& account : accounts_) {
+    Json& entry = summary["nodes"][account.node.name];
+    entry = {{"items", account.used.items}, {"busy_seconds", account.busy_seconds}};
+    if (account.used.batches == 0) continue;
+    account.lines.commit();
+    std::ifstream lines(account.path);
+    Totals totals(account.node.type->figures);
+    std::string line;
+    for (std::uint64_t batch = 0; batch < account.used.batches; ++batch) {
+      if (!std::getline(lines, line)) throw DataError("cannot read {}", account.path.string());
+      totals.add(Json::parse(line));
+      metrics.append(line + "\n");
+    }
+    totals.report(account.node.name, entry, warnings);
+  }
+  metrics.commit();
+  write_file(out / kSummaryFile, json_text(summary, 2));
+  return warnings;
+}
+
+void Ledger::persist(Archive& archive) {
+  for (Account& account : accounts_) {
+    Archive part = archive.child(account.node.name);
+    part("lines", account.lines);
+    part("line_count", account.line_count);
+    part("used", account.used);
+    part("items_so_far", account.items_so_far);
+    part("busy_seconds", account.busy_seconds);
+  }
+}
+
+}  // namespace sparseflow

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "pipeline/config.hpp"
+#include "pipeline/files.hpp"
+#include "pipeline/graph/messages.hpp"
+#include "pipeline/run.hpp"
+
+namespace sparseflow {
+
+/// A run's counts and measurements, which end as `metrics.jsonl` and `summary.json`.
+class Ledger {
+ public:
+  /// Each node's lines collect in a file of its own in `scratch`, so that their final order does
+  /// not depend on timing.
+  Ledger(const Config& config, const std::filesystem::path& scratch);
+
+  void record(const graph::Mark& mark, const graph::Outcome& outcome);
+  /// Counts the work on this trail as used.
+  void confirm(const graph::Trail& trail);
+
+  std::vector<Progress::Node> progress() const;
+  /// Writes both files and returns the warnings that the figures call for.
+  std::vector<std::string> write(const std::filesystem::path& out, double seconds);
+  void persist(Archive& archive);
+
+ private:
+  struct Account {
+    Account(const NodeConfig& node, std::filesystem::path path)
+        : node(node), path(std::move(path)), lines(this->path) {}
+
+    const NodeConfig& node;
+    std::filesystem::path path;
+    OutputFile lines;
+    std::uint64_t line_count = 0;
+    graph::Mark used;
+    std::uint64_t items_so_far = 0;
+    double busy_seconds = 0;
+    Figures latest;
+  };
+
+  mutable std::mutex mutex_;
+  std::deque<Account> accounts_;
+};
+
+}  // namespace sparseflow

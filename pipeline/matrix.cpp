@@ -1,0 +1,37 @@
+#include "pipeline/matrix.hpp"
+
+#include "pipeline/parallel.hpp"
+
+namespace sparseflow {
+
+void SparseRows::append(const SparseRows& other, size_t begin, size_t end) {
+  const size_t first = other.offsets[begin];
+  const size_t last = other.offsets[end];
+  for (size_t i = begin; i < end; ++i) {
+    offsets.push_back(columns.size() + other.offsets[i + 1] - first);
+  }
+  columns.insert(columns.end(), other.columns.data() + first, other.columns.data() + last);
+  values.insert(values.end(), other.values.data() + first, other.values.data() + last);
+}
+
+Matrix SparseRows::dense(size_t width) const {
+  Matrix result = zeros(rows(), width);
+  for (size_t i = 0; i < rows(); ++i) {
+    const auto target = row(result, i);
+    for (size_t k = offsets[i]; k < offsets[i + 1]; ++k) target[columns[k]] = values[k];
+  }
+  return result;
+}
+
+SparseRows rows_in_blocks(size_t count, size_t block,
+                          const std::function<SparseRows(size_t, size_t)>& make) {
+  std::vector<SparseRows> parts((count + block - 1) / block);
+  for_blocks(count, block,
+             [&](size_t begin, size_t end) { parts[begin / block] = make(begin, end); });
+  if (parts.size() == 1) return std::move(parts.front());
+  SparseRows all;
+  for (const SparseRows& part : parts) all.append(part, 0, part.rows());
+  return all;
+}
+
+}  // namespace sparseflow

@@ -1,0 +1,136 @@
+#pragma once
+
+// The node contract. A node derives from one of Transform, Stateful, Coder, DictionarySource and
+// Learner, and holds no threading code: the engine orders its calls and runs them in parallel where
+// that is safe. A node must be a pure function of its parameters and its input sequence.
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "pipeline/archive.hpp"
+#include "pipeline/error.hpp"
+#include "pipeline/items.hpp"
+#include "pipeline/params.hpp"
+#include "pipeline/random.hpp"
+
+namespace sparseflow {
+
+/// The names that an `Origin` indexes.
+struct Catalog {
+  std::vector<std::string> files;
+  std::vector<std::string> labels;
+};
+
+/// A node of the config, as a saved model records it.
+struct Step {
+  std::string name;
+  std::string type;
+  Params params;
+};
+
+/// What is known about an edge before anything runs.
+struct Stream {
+  Kind kind = Kind::none;
+  /// Rows, columns and channels of the first frame, or of the patch that a vector holds. Empty for
+  /// vectors that are not known to be pictures.
+  std::vector<size_t> shape;
+  size_t dimension = 0;  ///< The length of a vector or an atom.
+  size_t atoms = 0;      ///< Of a dictionary or its codes.
+  size_t group_size = 1;
+  std::shared_ptr<const Catalog> catalog;
+  std::string source;  ///< A loaded dictionary's path.
+  Step coder;          ///< The node that coded a dictionary's training samples, if known.
+};
+
+/// What a node's constructor works from. The constructor checks its input, opens what it reads and
+/// describes its output; it writes nothing.
+struct Setup {
+  Step step;
+  Random random{0};   ///< Derived from the config's seed and the node's name.
+  Stream input;       ///< For a learner: the vectors that enter its loop.
+  Stream dictionary;  ///< For a coder.
+  Stream output;      ///< Starts as a copy of `input`, with the declared kind.
+  /// The nodes above this one, from the source down. A learner's ends with its coder.
+  std::vector<Step> upstream;
+
+  Params& params() { return step.params; }
+};
+
+/// One batch's measurements, in the order in which the node's type declares them.
+using Figures = std::vector<double>;
+
+class Node {
+ public:
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  virtual ~Node() = default;
+};
+
+/// A node without state. Many chunks, and many parts of one chunk, are processed at once.
+class Transform : public Node {
+ public:
+  struct Position {
+    std::uint64_t item;  ///< The stream index of the chunk's first item.
+    size_t part;
+  };
+
+  /// How many bounded chunks this input yields; none drops it.
+  virtual size_t parts(const Chunk& /*input*/) const { return 1; }
+  virtual Chunk apply(const Chunk& input, Position position) const = 0;
+};
+
+/// A node that sees its stream in order, one call at a time: a source, a buffer or a sink. After
+/// each `push` and after `finish`, `pull` is called until it returns nothing.
+class Stateful : public Node {
+ public:
+  /// Called first, with the folder that is the node's to create and write in.
+  virtual void begin(const std::filesystem::path& /*folder*/) {}
+  virtual void push(const Chunk& /*input*/) {}
+  /// The input has ended. A source gets this at once.
+  virtual void finish() {}
+  virtual std::optional<Chunk> pull() { return std::nullopt; }
+  /// True once no further input can matter, which ends the stream early.
+  virtual bool satisfied() const { return false; }
+  /// Saves or restores all that has changed since `begin`.
+  virtual void persist(Archive& archive) = 0;
+};
+
+/// Codes batches of vectors against a dictionary. It declares `batch`, and `lag` if it can learn.
+class Coder : public Node {
+ public:
+  struct Result {
+    Codes codes;  ///< The engine fills in `samples` and `dictionary`.
+    Figures figures;
+  };
+  /// May be called from several threads at once.
+  using Encode = std::function<Result(const Vectors&)>;
+
+  /// Does the work that all batches against this snapshot share.
+  virtual Encode bind(const DictionaryPtr& dictionary) const = 0;
+};
+
+class DictionarySource : public Node {
+ public:
+  virtual DictionaryPtr dictionary() const = 0;
+};
+
+/// The update half of a learning loop. It is called in order, one call at a time.
+class Learner : public DictionarySource {
+ public:
+  /// How many of the stream's first vectors `start` wants; at least 1.
+  virtual size_t start_samples() const { return 1; }
+  /// Makes the first dictionary. A short stream gives fewer samples than were asked for.
+  virtual void start(const Vectors& samples) = 0;
+  virtual Figures learn(const Codes& batch) = 0;
+  /// The input has ended.
+  virtual void finish() {}
+  /// Writes the model as it stands into `folder`.
+  virtual void write(const std::filesystem::path& folder) const = 0;
+  /// Saves or restores all that has changed since construction. Only called once started.
+  virtual void persist(Archive& archive) = 0;
+};
+
+}  // namespace sparseflow

@@ -1,0 +1,87 @@
+#include "pipeline/pipeline.hpp"
+
+#include "pipeline/json.hpp"
+
+namespace sparseflow {
+namespace {
+
+/// Gives each inherited parameter that the user left out the value that `model` had, if that was a
+/// node of the same type, or else its default.
+void inherit(const NodeType& type, const Step& model, Params& params) {
+  for (const Param& param : type.params) {
+    if (!param.from_model || params.has(param.name)) continue;
+    const bool known = model.type == type.name && model.params.has(param.name);
+    params.set(param.name,
+               known ? read_value(param, json_of(model.params.values().at(param.name)), {})
+                     : param.fallback);
+  }
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Config config)
+    : config_(std::move(config)),
+      plan_(with_context(config_.name, [this] { return make_plan(config_); })),
+      setups_(config_.nodes.size()),
+      nodes_(config_.nodes.size()) {
+  for (const size_t node : plan_.order) {
+    if (!nodes_[node]) open(node);
+  }
+}
+
+Setup Pipeline::prepare(size_t node) const {
+  const NodeConfig& config = config_.nodes[node];
+  Setup setup;
+  setup.step = {config.name, config.type->name, config.params};
+  setup.random = Random(config_.settings.integer("seed")).fork(config.name);
+  if (const auto input = plan_.nodes[node].input) {
+    setup.input = setups_[*input].output;
+    setup.upstream = setups_[*input].upstream;
+    setup.upstream.push_back(setups_[*input].step);
+  }
+  setup.output = setup.input;
+  setup.output.kind = plan_.nodes[node].output;
+  return setup;
+}
+
+void Pipeline::open(size_t node) {
+  const Plan::Links& links = plan_.nodes[node];
+  const NodeType& type = *config_.nodes[node].type;
+  Setup setup = prepare(node);
+  if (links.feeds_dictionary) {
+    // The learner opens first, on the loop's input, since it decides the dictionary's size.
+    setups_[node] = setup;
+    setups_[node].output.kind = Kind::vectors;
+    Setup learner = prepare(*links.dictionary);
+    inherit(type, {}, learner.upstream.back().params);
+    learner.output.coder = learner.upstream.back();
+    create(*links.dictionary, std::move(learner));
+  }
+  if (links.dictionary) {
+    const Stream& dictionary = setup.dictionary = output(*links.dictionary);
+    if (dictionary.dimension != setup.input.dimension) {
+      const std::string where = dictionary.source.empty()
+                                    ? fmt::format("\"{}\"", setup.params().text("dictionary"))
+                                    : "in " + dictionary.source;
+      throw DataError(
+          "{}: \"{}\" gives vectors of {} values, but the dictionary {} has atoms of {}",
+          node_context(setup.step.name), setup.params().text("input"), setup.input.dimension, where,
+          dictionary.dimension);
+    }
+    setup.output.atoms = dictionary.atoms;
+    setup.output.group_size = dictionary.group_size;
+  }
+  inherit(type, setup.dictionary.coder, setup.params());
+  create(node, std::move(setup));
+}
+
+void Pipeline::create(size_t node, Setup setup) {
+  nodes_[node] = with_context(node_context(setup.step.name),
+                              [&] { return config_.nodes[node].type->create(setup); });
+  config_.nodes[node].params = setup.step.params;
+  setups_[node] = std::move(setup);
+}
+
+void Pipeline::reopen(size_t node) { create(node, setups_[node]); }
+
+}  // namespace sparseflow

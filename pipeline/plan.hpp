@@ -1,0 +1,28 @@
+#pragma once
+
+#include "pipeline/config.hpp"
+
+namespace sparseflow {
+
+/// How a config's nodes are wired and when each runs. Nodes are numbered as in the config.
+struct Plan {
+  struct Links {
+    std::optional<size_t> input;
+    std::optional<size_t> dictionary;
+    std::vector<size_t> consumers;
+    bool feeds_dictionary = false;  ///< This is the coder in a learning loop.
+    Kind output = Kind::none;
+    size_t stage = 0;  ///< The earliest in which it can run.
+  };
+
+  std::vector<Links> nodes;
+  /// Every node after its input, and after a dictionary that it does not feed.
+  std::vector<size_t> order;
+  /// Each stage's nodes in that order, with the ones that it replays.
+  std::vector<std::vector<size_t>> stages;
+};
+
+/// Checks edge types, loops and stages. Reads no data.
+Plan make_plan(const Config& config);
+
+}  // namespace sparseflow

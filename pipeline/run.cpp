@@ -1,0 +1,192 @@
+#include "pipeline/run.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "pipeline/graph/stage.hpp"
+#include "pipeline/ledger.hpp"
+#include "pipeline/parallel.hpp"
+#include "pipeline/run_folder.hpp"
+
+namespace sparseflow {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kProgressSeconds = 0.2;
+
+/// Takes a pipeline through its stages, pausing each for checkpoints.
+class Runner final : graph::Supervisor {
+ public:
+  Runner(Pipeline& pipeline, const RunOptions& options, const RunFolder& folder, size_t window)
+      : pipeline_(pipeline),
+        options_(options),
+        folder_(folder),
+        window_(window),
+        ledger_(pipeline.config(), folder.scratch()),
+        learned_(pipeline.config().nodes.size()),
+        used_(learned_.size()) {}
+
+  RunResult run() {
+    std::optional<Archive> checkpoint;
+    if (options_.resume && fs::exists(folder_.checkpoint())) {
+      checkpoint = Archive::read(folder_.checkpoint());
+      persist_run(*checkpoint);
+    }
+    for (; stage_ < pipeline_.plan().stages.size(); ++stage_) {
+      graph::Stage stage;
+      build(stage);
+      if (checkpoint) persist_stage(*std::exchange(checkpoint, std::nullopt), stage);
+      if (!run_stage(stage)) return {.finished = false, .seconds = total_seconds()};
+    }
+    const double seconds = total_seconds();
+    return {.finished = true, .seconds = seconds, .warnings = ledger_.write(options_.out, seconds)};
+  }
+
+ private:
+  double elapsed() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin_).count();
+  }
+  double total_seconds() const { return earlier_seconds_ + elapsed(); }
+  bool must_stop() const {
+    return elapsed() >= options_.max_seconds || (options_.stop != nullptr && *options_.stop);
+  }
+
+  bool pausing() override {
+    if (progressed_ && (elapsed() >= next_checkpoint_ || must_stop())) pausing_ = true;
+    return pausing_;
+  }
+
+  void record(const graph::Mark& mark, const graph::Outcome& outcome) override {
+    ledger_.record(mark, outcome);
+    progressed_ = true;
+    const std::scoped_lock lock(mutex_);
+    if (outcome.snapshot) learned_[mark.node] = outcome.snapshot;
+    if (options_.on_progress && elapsed() >= next_progress_) {
+      next_progress_ = elapsed() + kProgressSeconds;
+      options_.on_progress({total_seconds(), stage_, ledger_.progress()});
+    }
+  }
+
+  void arrive(const graph::End& end) override {
+    ledger_.confirm(end.trail);
+    const std::scoped_lock lock(mutex_);
+    if (end.error && !error_) error_ = end.error;
+    if (error_) pausing_ = true;
+  }
+
+  std::unique_ptr<graph::Driver> make_driver(size_t node) {
+    const Plan::Links& links = pipeline_.plan().nodes[node];
+    const NodeConfig& config = pipeline_.config().nodes[node];
+    DictionaryPtr dictionary;
+    size_t start_samples = 0;
+    if (links.dictionary) {
+      const auto& source = dynamic_cast<DictionarySource&>(pipeline_.node(*links.dictionary));
+      const auto* learner = dynamic_cast<const Learner*>(&source);
+      if (links.feeds_dictionary) {
+        start_samples = learner->start_samples();
+      } else {
+        dictionary = learner != nullptr ? learned_[*links.dictionary] : source.dictionary();
+      }
+    }
+    return with_context(node_context(config.name), [&] {
+      return graph::make_driver(pipeline_.node(node), config.params, links.output != Kind::none,
+                                dictionary, start_samples, options_.out / config.name);
+    });
+  }
+
+  void build(graph::Stage& stage) {
+    const std::vector<size_t>& members = pipeline_.plan().stages[stage_];
+    for (const size_t node : members) {
+      if (used_[node]) pipeline_.reopen(node);
+      used_[node] = true;
+      const Plan::Links& links = pipeline_.plan().nodes[node];
+      std::vector<size_t> consumers;
+      std::ranges::copy_if(links.consumers, std::back_inserter(consumers),
+                           [&](size_t other) { return std::ranges::count(members, other) > 0; });
+      graph::Supervisor& supervisor = *this;
+      stage.add(node, links.input,
+                std::make_unique<graph::Gate>(node, pipeline_.config().nodes[node].name,
+                                              make_driver(node), !links.input, consumers, window_,
+                                              supervisor));
+    }
+  }
+
+  /// False if the run must stop before the stage has ended.
+  bool run_stage(graph::Stage& stage) {
+    const auto& gates = stage.gates();
+    while (true) {
+      next_checkpoint_ = elapsed() + pipeline_.config().settings.number("checkpoint_seconds");
+      pausing_ = progressed_ = false;
+      stage.run();
+      if (error_) std::rethrow_exception(error_);
+      const auto open = std::ranges::find_if_not(gates, &graph::Gate::stopped);
+      if (open == gates.end()) return true;
+      if (!pausing_)
+        throw std::logic_error("the graph stalled at " + node_context((*open)->name()));
+      // With an error on its way down, the last good checkpoint stays.
+      if (std::ranges::any_of(gates, &graph::Gate::troubled)) continue;
+
+      Archive checkpoint;
+      persist_run(checkpoint);
+      persist_stage(checkpoint, stage);
+      checkpoint.write(folder_.checkpoint());
+      if (!must_stop()) continue;
+      for (const auto& gate : gates) {
+        if (!gate->stopped()) gate->driver().write_unfinished();
+      }
+      return false;
+    }
+  }
+
+  void persist_run(Archive& archive) {
+    double seconds = total_seconds();
+    archive("seconds", seconds);
+    if (archive.loading()) earlier_seconds_ = seconds;
+    archive("stage", stage_);
+    archive("ledger", ledger_);
+    archive("learned", learned_);
+  }
+
+  static void persist_stage(const Archive& archive, graph::Stage& stage) {
+    Archive nodes = archive.child("nodes");
+    for (const auto& gate : stage.gates()) {
+      with_context(node_context(gate->name()), [&] { nodes(gate->name(), *gate); });
+    }
+  }
+
+  Pipeline& pipeline_;
+  const RunOptions& options_;
+  const RunFolder& folder_;
+  size_t window_;
+  Ledger ledger_;
+  size_t stage_ = 0;
+  std::deque<DictionaryPtr> learned_;  ///< Each learner's latest snapshot.
+  std::vector<bool> used_;             ///< Nodes that an earlier stage has run.
+
+  std::chrono::steady_clock::time_point begin_ = std::chrono::steady_clock::now();
+  double earlier_seconds_ = 0;
+  double next_checkpoint_ = 0;
+  double next_progress_ = 0;
+  std::atomic<bool> pausing_ = false;
+  /// A pause waits for one job, so that no interval is too short for the run to advance.
+  std::atomic<bool> progressed_ = false;
+  std::mutex mutex_;
+  std::exception_ptr error_;
+};
+
+}  // namespace
+
+RunResult run(Pipeline& pipeline, const RunOptions& options) {
+  const RunFolder folder(options.out, pipeline.config(), options.resume);
+  RunResult result{.finished = true};
+  if (!folder.finished()) {
+    const size_t threads = options.threads > 0 ? options.threads : available_threads();
+    const size_t window = options.window > 0 ? options.window : threads + 2;
+    with_threads(threads, [&] { result = Runner(pipeline, options, folder, window).run(); });
+  }
+  if (result.finished) fs::remove_all(folder.scratch());
+  return result;
+}
+
+}  // namespace sparseflow
