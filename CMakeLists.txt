@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.25)
+project(sparseflow VERSION 0.1.0 LANGUAGES CXX)
+
+option(SPARSEFLOW_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(TBB REQUIRED)
+find_package(xtensor REQUIRED)
+set(BLA_VENDOR OpenBLAS)
+find_package(xtensor-blas REQUIRED)
+pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
+pkg_check_modules(LIBAV REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswscale)
+
+# OpenCV's own CMake package needs all of its modules installed; three are enough here.
+find_path(OPENCV_INCLUDE_DIR opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4 REQUIRED)
+add_library(sparseflow_opencv INTERFACE)
+target_include_directories(sparseflow_opencv SYSTEM INTERFACE ${OPENCV_INCLUDE_DIR})
+foreach(module core imgproc imgcodecs)
+  find_library(OPENCV_${module}_LIBRARY opencv_${module} REQUIRED)
+  target_link_libraries(sparseflow_opencv INTERFACE ${OPENCV_${module}_LIBRARY})
+endforeach()
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS pipeline/*.cpp nodes/*.cpp)
+add_library(sparseflow STATIC ${library_sources})
+add_library(sparseflow::sparseflow ALIAS sparseflow)
+target_compile_features(sparseflow PUBLIC cxx_std_20)
+target_compile_options(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
+target_include_directories(sparseflow PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(sparseflow
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json xtensor
+  PRIVATE hwy::hwy PkgConfig::FFTW PkgConfig::LIBAV sparseflow_opencv TBB::tbb xtensor-blas)
+target_precompile_headers(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/pipeline/registry.hpp>)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(sparseflow_cli ${cli_sources})
+set_target_properties(sparseflow_cli PROPERTIES OUTPUT_NAME sparseflow)
+target_compile_definitions(sparseflow_cli PRIVATE SPARSEFLOW_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sparseflow_cli PRIVATE sparseflow CLI11::CLI11)
+
+if(SPARSEFLOW_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

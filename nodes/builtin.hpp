@@ -1,0 +1,25 @@
+#pragma once
+
+#include "pipeline/registry.hpp"
+
+namespace sparseflow {
+
+/// A registry with every node type below, to which a program may add its own.
+Registry builtin_nodes();
+
+NodeType load_frames_type();
+NodeType load_vectors_type();
+NodeType load_dictionary_type();
+NodeType whiten_type();
+NodeType sample_patches_type();
+NodeType normalize_type();
+NodeType shuffle_type();
+NodeType limit_type();
+NodeType subspace_infer_type();
+NodeType subspace_update_type();
+NodeType llc_infer_type();
+NodeType llc_update_type();
+NodeType llc_encode_type();
+NodeType save_type();
+
+}  // namespace sparseflow

@@ -1,0 +1,152 @@
+#include "nodes/files/listing.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cctype>
+
+namespace sparseflow {
+namespace {
+
+namespace fs = std::filesystem;
+
+char lower(char c) { return static_cast<char>(std::tolower(static_cast<unsigned char>(c))); }
+
+/// Text whose plain order is the natural order: a number is its length, then its digits.
+std::string natural_key(std::string_view name) {
+  std::string key;
+  while (!name.empty()) {
+    const size_t digits = std::min(name.find_first_not_of("0123456789"), name.size());
+    if (digits == 0) {
+      key += name.front() == '/' ? '\0' : lower(name.front());
+    } else {
+      const size_t zeros = std::min(name.find_first_not_of('0'), digits);
+      key += fmt::format("{:03}{}", digits - zeros, name.substr(zeros, digits - zeros));
+    }
+    name.remove_prefix(std::max<size_t>(digits, 1));
+  }
+  return key;
+}
+
+void sort_naturally(std::vector<std::string>& names) {
+  std::vector<std::pair<std::string, std::string>> keyed;
+  keyed.reserve(names.size());
+  for (std::string& name : names) keyed.emplace_back(natural_key(name), name);
+  std::ranges::sort(keyed);
+  for (size_t i = 0; i < names.size(); ++i) names[i] = std::move(keyed[i].second);
+}
+
+/// A part of the path that exists as written is not a pattern, even if it has brackets in it.
+std::vector<std::string> expand_glob(const fs::path& pattern) {
+  std::vector<std::string> found{""};
+  for (const fs::path& part : pattern) {
+    std::vector<std::string> next;
+    for (const fs::path parent : found) {
+      if (fs::exists(parent / part)) {
+        next.push_back(parent / part);
+      } else if (fs::is_directory(parent)) {
+        for (const auto& entry : fs::directory_iterator(parent)) {
+          if (::fnmatch(part.c_str(), entry.path().filename().c_str(), FNM_PERIOD) == 0) {
+            next.push_back(entry.path());
+          }
+        }
+      }
+    }
+    found = std::move(next);
+  }
+  sort_naturally(found);
+  return found;
+}
+
+class Lister {
+ public:
+  explicit Lister(const std::vector<std::string>& extensions) : extensions_(extensions) {}
+
+  void add_path(const std::string& path) {
+    if (fs::exists(path) && !fs::is_directory(path)) return add_file(path, "");
+    const std::vector<std::string> matches = expand_glob(path);
+    if (matches.empty()) throw DataError("cannot open {}: No such file or directory", path);
+    const size_t before = listing.labels.size();
+    for (const std::string& match : matches) {
+      if (fs::is_directory(match)) {
+        add_folder(match);
+      } else if (wanted(match)) {
+        add_file(match, "");
+      }
+    }
+    if (listing.labels.size() == before) throw DataError("{} holds no images or videos", path);
+  }
+
+  Listing listing;
+
+ private:
+  bool wanted(const fs::path& file) const {
+    std::string extension = file.extension();
+    std::ranges::transform(extension, extension.begin(), lower);
+    return std::ranges::count(extensions_, extension) > 0;
+  }
+
+  void add_folder(const fs::path& folder) {
+    std::vector<std::string> files;
+    fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink);
+    for (; entry != fs::recursive_directory_iterator(); ++entry) {
+      const bool loops = entry->is_symlink() && entry->is_directory() &&
+                         (fs::canonical(entry->path().parent_path()) / "")
+                             .string()
+                             .starts_with((fs::canonical(entry->path()) / "").string());
+      if (loops || entry->path().filename().string().starts_with('.')) {
+        entry.disable_recursion_pending();
+      } else if (!entry->is_directory() && wanted(entry->path())) {
+        files.push_back(entry->path());
+      }
+    }
+    sort_naturally(files);
+    for (const std::string& file : files) {
+      const fs::path inside = fs::path(file).lexically_relative(folder);
+      add_file(file, inside.has_parent_path() ? inside.begin()->string() : "");
+    }
+  }
+
+  void add_file(const std::string& file, const std::string& label) {
+    auto& labels = listing.catalog.labels;
+    if (!label.empty() && label_numbers_.try_emplace(label, labels.size()).second)
+      labels.push_back(label);
+    listing.catalog.files.push_back(file);
+    listing.labels.push_back(label.empty() ? -1 : label_numbers_[label]);
+  }
+
+  const std::vector<std::string>& extensions_;
+  std::map<std::string, std::int32_t> label_numbers_;
+};
+
+}  // namespace
+
+Listing list_files(const std::vector<std::string>& paths,
+                   const std::vector<std::string>& extensions) {
+  Lister lister(extensions);
+  for (const std::string& path : paths) lister.add_path(path);
+  return std::move(lister.listing);
+}
+
+InputStamps::Stamp InputStamps::stamp_of(const std::string& file) {
+  std::error_code missing;  // Leaves values that match no stamp; opening the file says the rest.
+  const auto modified = fs::last_write_time(file, missing).time_since_epoch();
+  return {file, fs::file_size(file, missing),
+          std::chrono::duration_cast<std::chrono::microseconds>(modified).count()};
+}
+
+void InputStamps::note(const std::string& file) { stamps_.push_back(stamp_of(file)); }
+
+void InputStamps::persist(Archive& archive) { archive("stamps", stamps_); }
+
+void InputStamps::Stamp::persist(Archive& archive) {
+  archive("file", file);
+  archive("size", size);
+  archive("modified", modified);
+  if (!archive.loading()) return;
+  if (const Stamp now = stamp_of(file); now.size != size || now.modified != modified) {
+    throw DataError("cannot resume: {} has changed since the run read it", file);
+  }
+}
+
+}  // namespace sparseflow

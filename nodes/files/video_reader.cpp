@@ -1,0 +1,206 @@
+extern "C" {
+#include <libavcodec/avcodec.h>
+#include <libavformat/avformat.h>
+#include <libavutil/display.h>
+#include <libavutil/pixdesc.h>
+#include <libswscale/swscale.h>
+}
+
+#include <algorithm>
+#include <array>
+
+#include "nodes/files/frame_reader.hpp"
+#include "pipeline/error.hpp"
+
+namespace sparseflow {
+namespace {
+
+template <class T, void (*Free)(T**)>
+struct Release {
+  void operator()(T* object) const { Free(&object); }
+};
+template <class T, void (*Free)(T**)>
+using Owned = std::unique_ptr<T, Release<T, Free>>;
+
+int checked(int status, std::string_view failure) {
+  if (status >= 0) return status;
+  std::array<char, AV_ERROR_MAX_STRING_SIZE> reason{};
+  av_strerror(status, reason.data(), reason.size());
+  throw DataError("{} ({})", failure, reason.data());
+}
+
+/// Clockwise quarter turns that make the stream's frames upright.
+int quarter_turns(const AVStream& stream) {
+#if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 30, 100)
+  const AVPacketSideData* side =
+      av_packet_side_data_get(stream.codecpar->coded_side_data, stream.codecpar->nb_coded_side_data,
+                              AV_PKT_DATA_DISPLAYMATRIX);
+  const std::uint8_t* matrix = side != nullptr ? side->data : nullptr;
+#else
+  const std::uint8_t* matrix = av_stream_get_side_data(&stream, AV_PKT_DATA_DISPLAYMATRIX, nullptr);
+#endif
+  if (matrix == nullptr) return 0;
+  const double degrees = av_display_rotation_get(reinterpret_cast<const std::int32_t*>(matrix));
+  return std::isnan(degrees) ? 0 : static_cast<int>(std::lround(-degrees / 90) & 3);
+}
+
+/// Whether the frame's first plane already is Rec. 601 luma, in 8 bits.
+bool has_luma_plane(const AVFrame& frame, const AVPixFmtDescriptor& format) {
+  constexpr std::array kSpaces{AVCOL_SPC_UNSPECIFIED, AVCOL_SPC_BT470BG, AVCOL_SPC_SMPTE170M};
+  return format.nb_components == 3 && (format.flags & AV_PIX_FMT_FLAG_RGB) == 0 &&
+         format.comp[0].depth == 8 && format.comp[0].step == 1 && frame.linesize[0] > 0 &&
+         std::ranges::count(kSpaces, frame.colorspace) > 0;
+}
+
+class VideoReader final : public FrameReader {
+ public:
+  explicit VideoReader(const std::string& path) {
+    constexpr std::string_view kUnknown = "it is not an image or a video, or it is cut short";
+    av_log_set_level(AV_LOG_QUIET);
+    AVDictionary* options = nullptr;
+    av_dict_set(&options, "protocol_whitelist", "file", 0);  // A playlist cannot reach the network.
+    AVFormatContext* opened = nullptr;
+    const int status = avformat_open_input(&opened, ("file:" + path).c_str(), nullptr, &options);
+    av_dict_free(&options);
+    checked(status, kUnknown);
+    format_.reset(opened);
+    // libav would draw a text file as terminal art.
+    if (std::string_view(opened->iformat->name) == "tty") throw DataError("{}", kUnknown);
+    checked(avformat_find_stream_info(opened, nullptr), kUnknown);
+
+    const AVCodec* codec = nullptr;
+    const int best = av_find_best_stream(opened, AVMEDIA_TYPE_VIDEO, -1, -1, &codec, 0);
+    stream_ = opened->streams[checked(best, "it has no video that can be decoded")];
+    decoder_.reset(avcodec_alloc_context3(codec));
+    checked(avcodec_parameters_to_context(decoder_.get(), stream_->codecpar), kUnknown);
+    decoder_->thread_count = 1;
+    checked(avcodec_open2(decoder_.get(), codec, nullptr), "its decoder cannot start");
+    turns_ = quarter_turns(*stream_);
+  }
+
+  bool advance() override {
+    while (true) {
+      const int status = avcodec_receive_frame(decoder_.get(), frame_.get());
+      if (status == AVERROR_EOF) return false;
+      if (status == AVERROR(EAGAIN)) {
+        feed();
+        continue;
+      }
+      const bool damaged =
+          frame_->decode_error_flags != 0 || (frame_->flags & AV_FRAME_FLAG_CORRUPT) != 0;
+      checked(damaged ? AVERROR_INVALIDDATA : status, kDamaged);
+      return true;
+    }
+  }
+
+  cv::Mat picture(bool color) override {
+    const AVPixFmtDescriptor& format =
+        *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame_->format));
+    const bool full_range = frame_->color_range == AVCOL_RANGE_JPEG || format.nb_components < 3 ||
+                            std::string_view(format.name).starts_with("yuvj");
+    cv::Mat picture =
+        !color && has_luma_plane(*frame_, format) ? luma(full_range) : bgr(format, full_range);
+    if (turns_ == 0) return picture;
+    constexpr std::array kRotations{cv::ROTATE_90_CLOCKWISE, cv::ROTATE_180,
+                                    cv::ROTATE_90_COUNTERCLOCKWISE};
+    cv::Mat upright;
+    cv::rotate(picture, upright, kRotations.at(turns_ - 1));
+    return upright;
+  }
+
+ private:
+  static constexpr std::string_view kDamaged = "the video is damaged or cut short";
+
+  /// Gives the decoder the stream's next packet, or tells it that there is none.
+  void feed() {
+    int status = 0;
+    do {
+      av_packet_unref(packet_.get());
+      status = av_read_frame(format_.get(), packet_.get());
+      if (status >= 0) note_time();
+    } while (status >= 0 && packet_->stream_index != stream_->index);
+    if (status == AVERROR_EOF) {
+      check_complete();
+      checked(avcodec_send_packet(decoder_.get(), nullptr), kDamaged);
+      return;
+    }
+    checked((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0 ? AVERROR_INVALIDDATA : status, kDamaged);
+    checked(avcodec_send_packet(decoder_.get(), packet_.get()), kDamaged);
+  }
+
+  void note_time() {
+    const std::int64_t time = packet_->pts != AV_NOPTS_VALUE ? packet_->pts : packet_->dts;
+    if (time == AV_NOPTS_VALUE) return;
+    const double unit = av_q2d(format_->streams[packet_->stream_index]->time_base);
+    seconds_read_ = std::max(seconds_read_, static_cast<double>(time + packet_->duration) * unit);
+  }
+
+  /// A file cut between two packets ends without an error, so compare with what its header says.
+  void check_complete() const {
+    const int entries = avformat_index_get_entries_count(stream_);
+    const AVIndexEntry* last =
+        entries > 0 ? avformat_index_get_entry(stream_, entries - 1) : nullptr;
+    const std::int64_t size = avio_size(format_->pb);
+    if (last != nullptr && size > 0 && last->pos + last->size > size) {
+      throw DataError("the video is cut short: its index goes on past the end of the file");
+    }
+    const std::string_view container = format_->iformat->name;
+    const double promised = container == "avi" ? stream_->nb_frames * av_q2d(stream_->time_base)
+                            : container.starts_with("matroska") ? format_->duration / 1e6
+                                                                : 0;
+    constexpr double kSlackSeconds = 0.5;
+    if (seconds_read_ + kSlackSeconds < promised) {
+      throw DataError("the video is cut short: it ends after {:.1f} of its {:.1f} seconds",
+                      seconds_read_, promised);
+    }
+  }
+
+  cv::Mat luma(bool full_range) {
+    cv::Mat plane(frame_->height, frame_->width, CV_8U, frame_->data[0], frame_->linesize[0]);
+    if (full_range) return plane;
+    cv::max(plane, 16, clipped_);
+    cv::min(clipped_, 235, clipped_);
+    clipped_.convertTo(converted_, CV_32F, 1.0 / 219, -16.0 / 219);
+    return converted_;
+  }
+
+  cv::Mat bgr(const AVPixFmtDescriptor& format, bool full_range) {
+    const bool deep = format.comp[0].depth > 8;
+    const int width = frame_->width;
+    const int height = frame_->height;
+    scaler_.reset(sws_getCachedContext(
+        scaler_.release(), width, height, static_cast<AVPixelFormat>(frame_->format), width, height,
+        deep ? AV_PIX_FMT_BGR48LE : AV_PIX_FMT_BGR24, SWS_BICUBIC, nullptr, nullptr, nullptr));
+    if (!scaler_) throw DataError("its pixel format {} cannot be converted", format.name);
+    const int* coefficients = sws_getCoefficients(frame_->colorspace);
+    sws_setColorspaceDetails(scaler_.get(), coefficients, full_range ? 1 : 0, coefficients, 1, 0,
+                             1 << 16, 1 << 16);
+    // swscale writes whole SIMD vectors, so rows are padded.
+    converted_.create(height + 1, FFALIGN(width + 1, 64), deep ? CV_16UC3 : CV_8UC3);
+    const std::array<std::uint8_t*, 4> planes{converted_.data};
+    const std::array<int, 4> strides{static_cast<int>(converted_.step)};
+    checked(sws_scale(scaler_.get(), frame_->data, frame_->linesize, 0, height, planes.data(),
+                      strides.data()),
+            kDamaged);
+    return converted_({0, 0, width, height});
+  }
+
+  Owned<AVFormatContext, avformat_close_input> format_;
+  Owned<AVCodecContext, avcodec_free_context> decoder_;
+  Owned<AVPacket, av_packet_free> packet_{av_packet_alloc()};
+  Owned<AVFrame, av_frame_free> frame_{av_frame_alloc()};
+  std::unique_ptr<SwsContext, decltype(&sws_freeContext)> scaler_{nullptr, sws_freeContext};
+  AVStream* stream_ = nullptr;
+  int turns_ = 0;
+  double seconds_read_ = 0;
+  cv::Mat clipped_;
+  cv::Mat converted_;
+};
+
+}  // namespace
+
+std::unique_ptr<FrameReader> open_video(const std::string& path) {
+  return std::make_unique<VideoReader>(path);
+}
+
+}  // namespace sparseflow

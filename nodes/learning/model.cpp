@@ -1,0 +1,106 @@
+#include "nodes/learning/model.hpp"
+
+#include "nodes/files/npy.hpp"
+#include "nodes/learning/mosaic.hpp"
+#include "nodes/numeric/kernels.hpp"
+#include "pipeline/json.hpp"
+
+namespace sparseflow {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kFormatVersion = 1;
+
+Json step_json(const Step& step) {
+  return {{"name", step.name}, {"type", step.type}, {"parameters", json_of(step.params)}};
+}
+
+Matrix read_atoms(const fs::path& file, bool in_columns) {
+  const NpyVectors reader(file, in_columns);
+  if (reader.count() == 0 || reader.count() > kMaxAtoms) {
+    throw DataError("{} has {} atoms, but a dictionary has from 1 to {}", file.string(),
+                    reader.count(), kMaxAtoms);
+  }
+  Matrix atoms = uninitialized(reader.count(), reader.dimension());
+  reader.read(0, atoms);
+  if (const size_t bad = first_not_finite({atoms.data(), atoms.size()}); bad < atoms.size()) {
+    throw reader.not_finite(bad, atoms.data()[bad]);
+  }
+  return atoms;
+}
+
+void read_description(const Json& json, Model& model) {
+  const int version = json.at("format_version");
+  if (version > kFormatVersion) {
+    throw DataError("it is in format {}, but this sparseflow reads formats up to {}", version,
+                    kFormatVersion);
+  }
+  if (json.at("atoms") != model.atoms.shape(0) || json.at("dimension") != model.atoms.shape(1)) {
+    throw DataError("it describes {} atoms of {} values, but dictionary.npy has {} of {}",
+                    json_text(json["atoms"]), json_text(json["dimension"]), model.atoms.shape(0),
+                    model.atoms.shape(1));
+  }
+  const auto whole = [&](const char* key, std::int64_t least) {
+    const Param rule = Param::integer(key, least, Param::kUnbounded, "");
+    return static_cast<size_t>(std::get<std::int64_t>(read_value(rule, json.at(key), {})));
+  };
+  model.group_size = whole("group_size", 1);
+  model.counts = {whole("samples_seen", 0), whole("batches_seen", 0)};
+  model.scale = std::get<double>(read_value(Param::positive("scale", ""), json.at("scale"), {}));
+  model.coder.type = json.at("coder").at("type");
+  for (const auto& item : json.at("coder").at("parameters").items()) {
+    if (item.value().is_number()) model.coder.params.set(item.key(), item.value().get<double>());
+    if (item.value().is_string())
+      model.coder.params.set(item.key(), item.value().get<std::string>());
+  }
+}
+
+}  // namespace
+
+void write_model(const fs::path& folder, const Dictionary& dictionary, const Recipe& recipe,
+                 const TrainingCounts& counts) {
+  const Matrix& atoms = dictionary.atoms;
+  if (first_not_finite({atoms.data(), atoms.size()}) < atoms.size()) {
+    throw DataError("learning diverged: the dictionary has values beyond the range of float32");
+  }
+  write_npy(folder / "dictionary.npy", atoms);
+  write_file(folder / "dictionary.png", mosaic_png(dictionary, recipe.patch_shape));
+
+  Json preprocessing = Json::array();
+  for (const Step& step : std::span(recipe.upstream).first(recipe.upstream.size() - 1)) {
+    preprocessing.push_back(step_json(step));
+  }
+  const Json model{{"format_version", kFormatVersion},
+                   {"learner", recipe.learner.type},
+                   {"parameters", json_of(recipe.learner.params)},
+                   {"atoms", atoms.shape(0)},
+                   {"dimension", atoms.shape(1)},
+                   {"group_size", dictionary.group_size},
+                   {"scale", dictionary.scale},
+                   {"samples_seen", counts.samples},
+                   {"batches_seen", counts.batches},
+                   {"patch_shape", recipe.patch_shape},
+                   {"coder", step_json(recipe.upstream.back())},
+                   {"preprocessing", preprocessing}};
+  write_file(folder / "model.json", json_text(model, 2));
+}
+
+Model read_model(const fs::path& path, bool atoms_in_columns) {
+  Model model;
+  if (!fs::is_directory(path)) {
+    model.atoms = read_atoms(path, atoms_in_columns);
+    return model;
+  }
+  model.atoms = read_atoms(path / "dictionary.npy", false);
+  const fs::path file = path / "model.json";
+  const std::string text = read_file(file);
+  try {
+    read_description(parse_json(text), model);
+  } catch (const std::exception& error) {
+    throw DataError("{}: {}", file.string(), error.what());
+  }
+  return model;
+}
+
+}  // namespace sparseflow

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "pipeline/node.hpp"
+
+namespace sparseflow {
+
+constexpr size_t kMaxAtoms = 32768;
+
+/// How much a learner has learned from.
+struct TrainingCounts {
+  std::uint64_t samples = 0;
+  std::uint64_t batches = 0;
+};
+
+/// How a learner was set up, as `model.json` records it.
+struct Recipe {
+  Step learner;
+  std::vector<Step> upstream;  ///< From the source to the learner's coder.
+  std::vector<size_t> patch_shape;
+};
+
+/// Writes `dictionary.npy`, `dictionary.png` and `model.json`.
+void write_model(const std::filesystem::path& folder, const Dictionary& dictionary,
+                 const Recipe& recipe, const TrainingCounts& counts);
+
+/// A dictionary from disk. A bare array has only its atoms.
+struct Model {
+  Matrix atoms;
+  std::optional<size_t> group_size;
+  std::optional<double> scale;
+  TrainingCounts counts;
+  Step coder;
+};
+
+/// Reads a learner's output folder or a .npy file.
+Model read_model(const std::filesystem::path& path, bool atoms_in_columns = false);
+
+}  // namespace sparseflow

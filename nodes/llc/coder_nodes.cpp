@@ -1,0 +1,108 @@
+#include "nodes/builtin.hpp"
+#include "nodes/learning/model.hpp"
+#include "nodes/llc/local_coder.hpp"
+#include "nodes/numeric/kernels.hpp"
+
+namespace sparseflow {
+namespace {
+
+/// Adds each sample's error, and the figures of `llc_figures`.
+Coder::Result measured(SparseRows codes, const Vectors& batch, const Dictionary& dictionary) {
+  Coder::Result result;
+  std::vector<float> residual(batch.values.shape(1));
+  double total = 0;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    subtract_rows(row(batch.values, i), dictionary.atoms, codes.columns_of(i), codes.values_of(i),
+                  residual);
+    const double square = squared_length(residual);
+    total += square;
+    result.codes.errors.push_back(static_cast<float>(std::sqrt(square)));
+  }
+  const auto count = static_cast<double>(batch.size());
+  result.figures = {total / count, static_cast<double>(codes.values.size()) / count};
+  result.codes.coefficients = std::move(codes);
+  return result;
+}
+
+std::vector<Figure> llc_figures() {
+  return {{"error", Figure::Total::mean, "The mean squared length of the residual."},
+          {"support", Figure::Total::mean, "The mean number of words in a code."}};
+}
+
+class LlcInfer final : public Coder {
+ public:
+  explicit LlcInfer(Setup& setup)
+      : sigma_(setup.params().number("sigma")), lambda_(setup.params().number("lambda")) {
+    setup.output.group_size = 1;
+  }
+
+  Encode bind(const DictionaryPtr& dictionary) const override {
+    const auto coder = std::make_shared<llc::LocalCoder>(dictionary, sigma_, lambda_);
+    return [coder, dictionary](const Vectors& batch) {
+      return measured(coder->code(batch.values), batch, *dictionary);
+    };
+  }
+
+ private:
+  double sigma_;
+  double lambda_;
+};
+
+class LlcEncode final : public Coder {
+ public:
+  explicit LlcEncode(Setup& setup)
+      : neighbors_(setup.params().integer("neighbors")), beta_(setup.params().number("beta")) {
+    if (neighbors_ > setup.dictionary.atoms) {
+      throw ConfigError(R"("neighbors" is {}, but the dictionary "{}" has only {} atoms)",
+                        neighbors_, setup.params().text("dictionary"), setup.dictionary.atoms);
+    }
+    setup.output.group_size = 1;
+  }
+
+  Encode bind(const DictionaryPtr& dictionary) const override {
+    const auto search = std::make_shared<llc::NeighborSearch>(dictionary->atoms);
+    return [this, search, dictionary](const Vectors& batch) {
+      return measured(
+          llc::neighbor_codes(dictionary->atoms, *search, batch.values, neighbors_, beta_), batch,
+          *dictionary);
+    };
+  }
+
+ private:
+  size_t neighbors_;
+  double beta_;
+};
+
+}  // namespace
+
+NodeType llc_infer_type() {
+  return {
+      .name = "llc_infer",
+      .help = "Finds the locality-constrained codes from which llc_update learns a codebook.",
+      .inputs = {Kind::vectors},
+      .output = Kind::codes,
+      .needs_dictionary = true,
+      .params = {Param::positive("sigma",
+                                 "The distance over which a word's penalty grows by a factor of e.")
+                     .with_default(1.0),
+                 Param::positive("lambda", "The weight of the penalty.").with_default(0.01),
+                 batch_param(), lag_param()},
+      .figures = llc_figures(),
+      .create = construct<LlcInfer>};
+}
+
+NodeType llc_encode_type() {
+  return {.name = "llc_encode",
+          .help = "Codes each vector as an affine combination of its nearest words.",
+          .inputs = {Kind::vectors},
+          .output = Kind::codes,
+          .needs_dictionary = true,
+          .params = {Param::integer("neighbors", 1, kMaxAtoms, "Words in a code.").with_default(5),
+                     Param::positive("beta", "The ridge, as a share of the covariance's trace.")
+                         .with_default(1e-4),
+                     batch_param()},
+          .figures = llc_figures(),
+          .create = construct<LlcEncode>};
+}
+
+}  // namespace sparseflow

@@ -1,0 +1,122 @@
+#include "nodes/llc/kmeans.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "nodes/llc/neighbors.hpp"
+#include "nodes/numeric/kernels.hpp"
+#include "pipeline/parallel.hpp"
+
+namespace sparseflow::llc {
+namespace {
+
+constexpr int kMaxIterations = 20;
+/// Lloyd's iterations end once under one sample in this many changes its centre.
+constexpr size_t kSettled = 200;
+
+void random_point(double length, Random& random, std::span<float> point) {
+  for (float& value : point) value = static_cast<float>(random.normal());
+  shift_and_scale(point, 0, length / std::sqrt(squared_length(point)), point);
+}
+
+/// k-means++, exactly, with one matrix product for many centres: a sample is proposed by its
+/// distance from the centres up to the last product, and accepted by how much of that distance the
+/// newer centres leave.
+class Seeding {
+ public:
+  Seeding(ConstView samples, Matrix& centres, Random& random)
+      : samples_(samples),
+        centres_(centres),
+        random_(random),
+        distances_(samples.rows, std::numeric_limits<double>::infinity()),
+        cumulative_(samples.rows) {}
+
+  /// Returns how many centres it could choose.
+  size_t run() {
+    choose(random_.below(samples_.rows));
+    while (chosen_ < centres_.rows) {
+      const size_t measured = chosen_;
+      measure();
+      if (cumulative_.back() == 0) break;
+      constexpr size_t kPerProduct = 64;
+      for (size_t tries = 0; tries < std::min(measured, kPerProduct) && chosen_ < centres_.rows;
+           ++tries) {
+        propose();
+      }
+    }
+    return chosen_;
+  }
+
+ private:
+  void choose(size_t sample) {
+    std::ranges::copy(samples_.row(sample), centres_.row(chosen_++).begin());
+  }
+
+  void measure() {
+    const ConstView fresh = centres_.row_range(measured_, chosen_);
+    const auto nearest = NeighborSearch(fresh).nearest(samples_, 1);
+    for_blocks(samples_.rows, 1024, [&](size_t begin, size_t end) {
+      for (size_t i = begin; i < end; ++i) {
+        distances_[i] =
+            std::min(distances_[i], squared_distance(samples_.row(i), fresh.row(nearest(i, 0))));
+      }
+    });
+    std::partial_sum(distances_.begin(), distances_.end(), cumulative_.begin());
+    measured_ = chosen_;
+  }
+
+  void propose() {
+    const auto at = std::ranges::upper_bound(cumulative_, random_.uniform() * cumulative_.back());
+    const size_t sample = std::min<size_t>(at - cumulative_.begin(), samples_.rows - 1);
+    const double needed = random_.uniform() * distances_[sample];
+    for (size_t j = measured_; j < chosen_; ++j) {
+      if (squared_distance(samples_.row(sample), centres_.row(j)) <= needed) return;
+    }
+    choose(sample);
+  }
+
+  ConstView samples_;
+  View centres_;
+  Random& random_;
+  std::vector<double> distances_;
+  std::vector<double> cumulative_;
+  size_t chosen_ = 0;
+  size_t measured_ = 0;
+};
+
+/// A centre without samples stays where it is.
+void move_to_means(ConstView samples, const MatrixOf<std::uint32_t>& owners, Matrix& centres) {
+  MatrixOf<double> sums = zeros<double>(centres.shape(0), samples.cols);
+  std::vector<size_t> counts(centres.shape(0));
+  for (size_t i = 0; i < samples.rows; ++i) {
+    ++counts[owners(i, 0)];
+    const auto sum = row(sums, owners(i, 0));
+    for (size_t j = 0; j < sum.size(); ++j) sum[j] += samples(i, j);
+  }
+  for (size_t k = 0; k < counts.size(); ++k) {
+    if (counts[k] == 0) continue;
+    std::ranges::transform(row(sums, k), row(centres, k).begin(),
+                           [&](double sum) { return static_cast<float>(sum / counts[k]); });
+  }
+}
+
+}  // namespace
+
+Matrix kmeans(ConstView samples, size_t count, double spare_length, Random random) {
+  Matrix centres = uninitialized(count, samples.cols);
+  for (size_t k = Seeding(samples, centres, random).run(); k < count; ++k) {
+    random_point(spare_length, random, row(centres, k));
+  }
+  MatrixOf<std::uint32_t> owners = zeros<std::uint32_t>(samples.rows, 1);
+  for (int iteration = 0; iteration < kMaxIterations; ++iteration) {
+    const auto before = std::exchange(owners, NeighborSearch(centres).nearest(samples, 1));
+    move_to_means(samples, owners, centres);
+    const size_t changed = std::transform_reduce(owners.begin(), owners.end(), before.begin(),
+                                                 size_t{0}, std::plus(), std::not_equal_to());
+    if (changed * kSettled < samples.rows) break;
+  }
+  return centres;
+}
+
+}  // namespace sparseflow::llc

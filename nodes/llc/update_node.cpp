@@ -1,0 +1,132 @@
+#include "nodes/builtin.hpp"
+#include "nodes/learning/learner_base.hpp"
+#include "nodes/llc/kmeans.hpp"
+#include "nodes/numeric/kernels.hpp"
+
+namespace sparseflow {
+namespace {
+
+constexpr size_t kStartSamplesPerAtom = 40;
+
+/// The RMS length of the non-zero samples, snapped to 1 when within 1%.
+double typical_length(ConstView samples) {
+  double sum = 0;
+  size_t count = 0;
+  for (size_t i = 0; i < samples.rows; ++i) {
+    const double square = squared_length(samples.row(i));
+    sum += square;
+    count += square > 0 ? 1 : 0;
+  }
+  const double length = count > 0 ? std::sqrt(sum / count) : 1;
+  return std::abs(length - 1) <= 0.01 ? 1 : length;
+}
+
+class LlcUpdate final : public LearnerBase {
+ public:
+  explicit LlcUpdate(Setup& setup)
+      : LearnerBase(setup, "kmeans", 1024),
+        project_(setup.params().flag("project")),
+        start_samples_(setup.params().resolve("init_samples", kStartSamplesPerAtom * atoms())),
+        coder_(setup.upstream.back().params),
+        random_(setup.random) {
+    if (!init() && start_samples_ < atoms()) {
+      throw ConfigError(R"("init_samples" is {}, but k-means needs at least the {} of "atoms")",
+                        start_samples_, atoms());
+    }
+    describe(setup, 1);
+  }
+
+  size_t start_samples() const override {
+    const bool needs_scale = project_ && !(init() && init()->scale);
+    return !init() || needs_scale ? start_samples_ : 1;
+  }
+
+  void start(const Vectors& samples) override {
+    const double length = typical_length(samples.values);
+    if (project_) scale_ = init() ? init()->scale.value_or(length) : length;
+    if (!init() && samples.size() < atoms()) {
+      throw DataError(
+          "k-means needs at least as many vectors as the {} atoms, but the stream has {}", atoms(),
+          samples.size());
+    }
+    words_ = init() ? init()->atoms : llc::kmeans(samples.values, atoms(), length, random_);
+    for (size_t j = 0; j < atoms(); ++j) clip(j, squared_length(row(words_, j)));
+  }
+
+  /// Each sample's step uses its residual against the codebook as the earlier steps left it.
+  Figures learn(const Codes& batch) override {
+    std::vector<float> residual(dimension());
+    double moved = 0;
+    for (size_t i = 0; i < batch.samples->size(); ++i) {
+      const auto support = batch.coefficients.columns_of(i);
+      const auto code = batch.coefficients.values_of(i);
+      if (support.empty()) continue;
+      subtract_rows(row(batch.samples->values, i), words_, support, code, residual);
+      const double rate = 2 / std::sqrt(static_cast<double>(counts().samples + i + 1));
+      const double factor = rate / std::sqrt(squared_length(code));
+      moved += rate * std::sqrt(squared_length(residual));
+      for (size_t k = 0; k < support.size(); ++k) {
+        const auto word = row(words_, support[k]);
+        const float square = add_scaled(static_cast<float>(factor * code[k]), residual, word);
+        clip(support[k], std::isnormal(square) ? square : squared_length(word));
+      }
+    }
+    count(batch, !batch.coefficients.values.empty());
+    return {moved / static_cast<double>(batch.samples->size())};
+  }
+
+  DictionaryPtr dictionary() const override {
+    return share(Dictionary{.atoms = words_, .scale = scale_});
+  }
+
+  void persist(Archive& archive) override {
+    LearnerBase::persist(archive);
+    archive("words", words_);
+    archive("scale", scale_);
+  }
+
+ private:
+  std::string why_no_codes() const override {
+    return fmt::format(
+        "sigma {} and lambda {} spread each code so thinly that no weight is above 0.01; lower "
+        "them",
+        coder_.number("sigma"), coder_.number("lambda"));
+  }
+
+  /// Pulls a word of this squared length back into the ball.
+  void clip(size_t word, double square) {
+    if (!project_ || square <= scale_ * scale_) return;
+    shift_and_scale(row(words_, word), 0, scale_ / std::sqrt(square), row(words_, word));
+  }
+
+  bool project_;
+  size_t start_samples_;
+  Params coder_;
+  Random random_;
+  Matrix words_;
+  double scale_ = 1;
+};
+
+}  // namespace
+
+NodeType llc_update_type() {
+  return {
+      .name = "llc_update",
+      .help = "Learns an LLC codebook from the codes of an llc_infer node.",
+      .inputs = {Kind::codes},
+      .output = Kind::dictionary,
+      .learns_from = "llc_infer",
+      .params = {atoms_param(1024), init_param("kmeans"),
+                 Param::integer("init_samples", 1, Param::kUnbounded,
+                                fmt::format("The first vectors, from which k-means starts and the "
+                                            "data's scale is measured. Default: {} for each atom.",
+                                            kStartSamplesPerAtom))
+                     .optional(),
+                 Param::flag("project", "Keeps each word no longer than a typical vector.")
+                     .with_default(true)},
+      .figures = {{"step", Figure::Total::mean,
+                   "How far a vector moved the codebook, on average."}},
+      .create = construct<LlcUpdate>};
+}
+
+}  // namespace sparseflow

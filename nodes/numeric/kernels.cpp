@@ -1,0 +1,222 @@
+#include "nodes/numeric/kernels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "nodes/numeric/simd.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "nodes/numeric/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace sparseflow::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Doubles = hn::ScalableTag<double>;
+using NarrowFloats = hn::Rebind<float, Doubles>;
+constexpr size_t kFloats = hn::MaxLanes(Floats());
+constexpr size_t kDoubles = hn::MaxLanes(Doubles());
+
+HWY_INLINE hn::Vec<Doubles> widened(const float* values) {
+  return hn::PromoteTo(Doubles(), hn::LoadU(NarrowFloats(), values));
+}
+
+/// The sum of (a - offset) (b - offset), or without `kProduct` of a - offset.
+template <bool kProduct>
+HWY_INLINE double centred_sum(const float* a, const float* b, size_t size, double offset) {
+  const Doubles d;
+  const auto shift = hn::Set(d, offset);
+  std::array sums{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  size_t i = 0;
+  while (i + sums.size() * kDoubles <= size) {
+    for (auto& sum : sums) {
+      const auto factor = kProduct ? widened(b + i) - shift : hn::Set(d, 1);
+      sum = hn::MulAdd(widened(a + i) - shift, factor, sum);
+      i += kDoubles;
+    }
+  }
+  double total = hn::GetLane(hn::SumOfLanes(d, (sums[0] + sums[1]) + (sums[2] + sums[3])));
+  for (; i < size; ++i) total += (a[i] - offset) * (kProduct ? b[i] - offset : 1);
+  return total;
+}
+
+double dot(std::span<const float> a, std::span<const float> b) {
+  return centred_sum<true>(a.data(), b.data(), a.size(), 0);
+}
+
+Moments moments(std::span<const float> values) {
+  const float* data = values.data();
+  const double mean = centred_sum<false>(data, data, values.size(), 0) / values.size();
+  return {mean, centred_sum<true>(data, data, values.size(), mean)};
+}
+
+void shift_and_scale(std::span<const float> in, double offset, double factor,
+                     std::span<float> out) {
+  for (size_t i = 0; i < in.size(); ++i) out[i] = static_cast<float>((in[i] - offset) * factor);
+}
+
+float add_scaled(float a, std::span<const float> x, std::span<float> y) {
+  const Floats d;
+  std::array sums{hn::Zero(d), hn::Zero(d)};
+  size_t i = 0;
+  while (i + sums.size() * kFloats <= x.size()) {
+    for (auto& sum : sums) {
+      const auto value = hn::MulAdd(hn::Set(d, a), hn::LoadU(d, &x[i]), hn::LoadU(d, &y[i]));
+      hn::StoreU(value, d, &y[i]);
+      sum = hn::MulAdd(value, value, sum);
+      i += kFloats;
+    }
+  }
+  float total = hn::GetLane(hn::SumOfLanes(d, sums[0] + sums[1]));
+  for (; i < x.size(); ++i) {
+    y[i] += a * x[i];
+    total += y[i] * y[i];
+  }
+  return total;
+}
+
+/// Handles columns from `column` on, `kCount` vectors at a time, and returns where it stopped.
+template <size_t kCount, class Tag>
+HWY_INLINE size_t subtract_strips(Tag d, size_t column, std::span<const float> x, ConstView atoms,
+                                  std::span<const std::uint32_t> rows, const float* weights,
+                                  float* out) {
+  constexpr size_t kLanes = hn::MaxLanes(Tag());
+  for (; column + kCount * kLanes <= x.size(); column += kCount * kLanes) {
+    std::array<hn::Vec<Tag>, kCount> sums;
+    for (size_t k = 0; k < kCount; ++k) sums[k] = hn::LoadU(d, &x[column + k * kLanes]);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const auto weight = hn::Set(d, weights[i]);
+      const float* atom = &atoms(rows[i], column);
+      for (size_t k = 0; k < kCount; ++k) {
+        sums[k] = hn::NegMulAdd(weight, hn::LoadU(d, atom + k * kLanes), sums[k]);
+      }
+    }
+    for (size_t k = 0; k < kCount; ++k) hn::StoreU(sums[k], d, out + column + k * kLanes);
+  }
+  return column;
+}
+
+void subtract_rows(std::span<const float> x, ConstView atoms, std::span<const std::uint32_t> rows,
+                   std::span<const float> weights, std::span<float> out) {
+  size_t done = subtract_strips<8>(Floats(), 0, x, atoms, rows, weights.data(), out.data());
+  done = subtract_strips<1>(Floats(), done, x, atoms, rows, weights.data(), out.data());
+  subtract_strips<1>(hn::CappedTag<float, 1>(), done, x, atoms, rows, weights.data(), out.data());
+}
+
+size_t first_not_finite(std::span<const float> values) {
+  const Floats d;
+  size_t i = 0;
+  while (i + kFloats <= values.size() && hn::AllTrue(d, hn::IsFinite(hn::LoadU(d, &values[i])))) {
+    i += kFloats;
+  }
+  while (i < values.size() && std::isfinite(values[i])) ++i;
+  return i;
+}
+
+/// A value that at least `count` of the values do not exceed, and usually few more.
+float cheap_bound(std::span<const float> values, size_t count) {
+  constexpr size_t kClasses = 32;
+  if (count > kClasses || values.size() < kClasses) return std::numeric_limits<float>::infinity();
+  const hn::CappedTag<float, kClasses> d;
+  std::array<float, kClasses> least{};
+  for (size_t k = 0; k < kClasses; k += hn::Lanes(d)) {
+    auto low = hn::LoadU(d, &values[k]);
+    for (size_t i = kClasses; i + kClasses <= values.size(); i += kClasses) {
+      low = hn::Min(low, hn::LoadU(d, &values[i + k]));
+    }
+    hn::StoreU(low, d, &least[k]);
+  }
+  // The largest of the class minima that has fewer than `count` others below it.
+  auto bound = hn::Set(d, std::numeric_limits<float>::lowest());
+  for (size_t k = 0; k < kClasses; k += hn::Lanes(d)) {
+    const auto candidates = hn::LoadU(d, &least[k]);
+    auto below = hn::Zero(d);
+    for (const float other : least) {
+      below = below + hn::IfThenElseZero(hn::Set(d, other) < candidates, hn::Set(d, 1));
+    }
+    bound = hn::IfThenElse(below < hn::Set(d, count), hn::Max(bound, candidates), bound);
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, bound));
+}
+
+void select_smallest(std::span<const float> values, size_t count, float margin,
+                     std::vector<std::uint32_t>& indices) {
+  const Floats d;
+  const float bound = cheap_bound(values, count) + margin;
+  const auto first = static_cast<std::ptrdiff_t>(indices.size());
+  size_t i = 0;
+  for (; i + kFloats <= values.size(); i += kFloats) {
+    std::uint64_t bits = 0;
+    hn::StoreMaskBits(d, hn::LoadU(d, &values[i]) <= hn::Set(d, bound),
+                      reinterpret_cast<std::uint8_t*>(&bits));
+    for (; bits != 0; bits &= bits - 1)
+      indices.push_back(i + hwy::Num0BitsBelowLS1Bit_Nonzero64(bits));
+  }
+  for (; i < values.size(); ++i) {
+    if (values[i] <= bound) indices.push_back(i);
+  }
+  if (indices.size() - first <= count) return;
+  const auto last = indices.begin() + first + static_cast<std::ptrdiff_t>(count) - 1;
+  std::nth_element(indices.begin() + first, last, indices.end(),
+                   [&](std::uint32_t a, std::uint32_t b) { return values[a] < values[b]; });
+  const float limit = values[*last] + margin;
+  indices.erase(
+      std::remove_if(last, indices.end(), [&](std::uint32_t k) { return values[k] > limit; }),
+      indices.end());
+}
+
+std::int64_t target() { return HWY_TARGET; }
+
+}  // namespace sparseflow::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sparseflow {
+
+HWY_EXPORT(dot);
+HWY_EXPORT(moments);
+HWY_EXPORT(shift_and_scale);
+HWY_EXPORT(add_scaled);
+HWY_EXPORT(subtract_rows);
+HWY_EXPORT(first_not_finite);
+HWY_EXPORT(select_smallest);
+HWY_EXPORT(target);
+
+double dot(std::span<const float> a, std::span<const float> b) {
+  return HWY_DYNAMIC_DISPATCH(dot)(a, b);
+}
+
+Moments moments(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(moments)(values); }
+
+void shift_and_scale(std::span<const float> in, double offset, double factor,
+                     std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(shift_and_scale)(in, offset, factor, out);
+}
+
+float add_scaled(float a, std::span<const float> x, std::span<float> y) {
+  return HWY_DYNAMIC_DISPATCH(add_scaled)(a, x, y);
+}
+
+void subtract_rows(std::span<const float> x, ConstView atoms, std::span<const std::uint32_t> rows,
+                   std::span<const float> weights, std::span<float> out) {
+  HWY_DYNAMIC_DISPATCH(subtract_rows)(x, atoms, rows, weights, out);
+}
+
+size_t first_not_finite(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(first_not_finite)(values);
+}
+
+void select_smallest(std::span<const float> values, size_t count, float margin,
+                     std::vector<std::uint32_t>& indices) {
+  HWY_DYNAMIC_DISPATCH(select_smallest)(values, count, margin, indices);
+}
+
+std::string simd_level() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(target)()); }
+
+}  // namespace sparseflow
+#endif

@@ -1,0 +1,118 @@
+#include "nodes/numeric/linalg.hpp"
+
+#include <xtensor-blas/xblas.hpp>
+#include <xtensor-blas/xlapack.hpp>
+
+#include "pipeline/error.hpp"
+#include "pipeline/parallel.hpp"
+
+// OpenBLAS's own header clashes with the declarations in xtensor-blas.
+extern "C" {
+void openblas_set_num_threads(int threads);
+int openblas_get_parallel();
+char* openblas_get_config();
+}
+
+namespace sparseflow {
+namespace {
+
+/// Below this size a plain loop beats a call into LAPACK.
+constexpr size_t kSmallSystem = 16;
+
+void prepare_blas() {
+  [[maybe_unused]] static const bool ready = [] {
+    if (openblas_get_parallel() == 0) {
+      throw DataError(
+          "this OpenBLAS is the serial build, which gives wrong results when several threads call "
+          "it; install the pthread build (libopenblas0-pthread)");
+    }
+    openblas_set_num_threads(1);
+    return true;
+  }();
+}
+
+template <class T>
+cxxblas::Transpose flag(const OperandOf<T>& operand) {
+  return operand.transposed ? cxxblas::Trans : cxxblas::NoTrans;
+}
+
+void gemm(const Operand& a, const Operand& b, View c, float alpha, float beta) {
+  prepare_blas();
+  cxxblas::gemm<int>(cxxblas::RowMajor, flag(a), flag(b), c.rows, c.cols, a.cols(), alpha,
+                     a.view.data, a.view.stride, b.view.data, b.view.stride, beta, c.data,
+                     c.stride);
+}
+
+/// Gaussian elimination on the upper triangle. False if `a` is not positive definite.
+bool solve_small(ViewOf<double> a, ViewOf<double> b) {
+  const size_t n = a.rows;
+  for (size_t i = 0; i < n; ++i) {
+    if (!(a(i, i) > 0)) return false;
+    a(i, i) = 1 / a(i, i);
+    for (size_t j = i + 1; j < n; ++j) {
+      const double factor = a(i, j) * a(i, i);
+      for (size_t k = j; k < n; ++k) a(j, k) -= factor * a(i, k);
+      for (size_t r = 0; r < b.rows; ++r) b(r, j) -= factor * b(r, i);
+    }
+  }
+  for (size_t r = 0; r < b.rows; ++r) {
+    for (size_t i = n; i-- > 0;) {
+      for (size_t j = i + 1; j < n; ++j) b(r, i) -= a(i, j) * b(r, j);
+      b(r, i) *= a(i, i);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void multiply(Operand a, Operand b, View c, float alpha, float beta) {
+  // Each tile repacks its operands, which costs about as much as 16 of its rows or columns.
+  constexpr size_t kRows = 256;
+  const size_t cols = a.cols() < 256 ? 512 : 128;
+  for_blocks(c.rows, kRows, [&](size_t top, size_t bottom) {
+    for_blocks(c.cols, cols, [&](size_t left, size_t right) {
+      gemm(a.row_range(top, bottom), b.flipped().row_range(left, right).flipped(),
+           c.row_range(top, bottom).col_range(left, right), alpha, beta);
+    });
+  });
+}
+
+void for_gram_tiles(Operand a, const std::function<void(ConstView, size_t, size_t)>& use) {
+  constexpr size_t kTile = 128;
+  constexpr size_t kStride = kTile + 16;  // A power of two would make columns share cache sets.
+  for_blocks(a.rows(), kTile, [&](size_t top, size_t bottom) {
+    for_blocks(bottom, kTile, [&](size_t left, size_t right) {
+      Matrix storage = uninitialized(2 * kTile, kStride);
+      const View tile(storage.data(), bottom - top, right - left, kStride);
+      gemm(a.row_range(top, bottom), a.row_range(left, right).flipped(), tile, 1, 0);
+      use(tile, top, left);
+      if (top == left) return;
+      const View mirror(storage.data() + kTile * kStride, tile.cols, tile.rows, kStride);
+      for (size_t i = 0; i < mirror.rows; ++i) {
+        for (size_t j = 0; j < mirror.cols; ++j) mirror(i, j) = tile(j, i);
+      }
+      use(mirror, left, top);
+    });
+  });
+}
+
+void upper_gram(OperandOf<double> a, ViewOf<double> gram) {
+  prepare_blas();
+  cxxblas::syrk<int>(cxxblas::RowMajor, cxxblas::Upper, flag(a), a.rows(), a.cols(), 1.0,
+                     a.view.data, a.view.stride, 0.0, gram.data, gram.stride);
+}
+
+void solve_positive(ViewOf<double> a, ViewOf<double> b) {
+  prepare_blas();
+  // To LAPACK, which counts by columns, the triangle is the lower one and each row of b a column.
+  const bool solved =
+      a.rows <= kSmallSystem
+          ? solve_small(a, b)
+          : cxxlapack::posv<int>('L', a.rows, b.rows, a.data, a.stride, b.data, b.stride) == 0;
+  if (!solved) throw DataError("a linear system is singular in double precision");
+}
+
+std::string blas_description() { return openblas_get_config(); }
+
+}  // namespace sparseflow

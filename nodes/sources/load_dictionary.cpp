@@ -1,0 +1,51 @@
+#include "nodes/builtin.hpp"
+#include "nodes/learning/model.hpp"
+#include "nodes/subspace/math.hpp"
+
+namespace sparseflow {
+namespace {
+
+class LoadDictionary final : public DictionarySource {
+ public:
+  explicit LoadDictionary(Setup& setup) {
+    const std::string& path = setup.params().text("path");
+    Model model = read_model(path, setup.params().text("atoms_in") == "columns");
+    const size_t atoms = model.atoms.shape(0);
+    const size_t group_size = setup.params().resolve("group_size", model.group_size.value_or(1));
+    if (atoms % group_size != 0) {
+      throw DataError("the {} atoms in {} do not divide into groups of {}", atoms, path,
+                      group_size);
+    }
+    setup.output.dimension = model.atoms.shape(1);
+    setup.output.atoms = atoms;
+    setup.output.group_size = group_size;
+    setup.output.source = path;
+    setup.output.coder = model.coder;
+    dictionary_ = share(Dictionary{.atoms = std::move(model.atoms),
+                                   .group_size = group_size,
+                                   .scale = model.scale.value_or(1)});
+  }
+
+  DictionaryPtr dictionary() const override { return dictionary_; }
+
+ private:
+  DictionaryPtr dictionary_;
+};
+
+}  // namespace
+
+NodeType load_dictionary_type() {
+  return {
+      .name = "load_dictionary",
+      .help = "Opens a saved dictionary for other nodes to code with.",
+      .output = Kind::dictionary,
+      .params = {Param::path("path", "A learner's output folder, or a .npy file."),
+                 Param::choice("atoms_in", {"rows", "columns"}, "Where a .npy file has its atoms.")
+                     .with_default("rows"),
+                 Param::integer("group_size", 1, subspace::kMaxGroupSize,
+                                "Consecutive atoms in a group. Default: the model's, else 1.")
+                     .optional()},
+      .create = construct<LoadDictionary>};
+}
+
+}  // namespace sparseflow

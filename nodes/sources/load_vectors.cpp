@@ -1,0 +1,76 @@
+#include "nodes/builtin.hpp"
+#include "nodes/files/listing.hpp"
+#include "nodes/files/npy.hpp"
+#include "nodes/numeric/kernels.hpp"
+#include "nodes/sources/selection.hpp"
+
+namespace sparseflow {
+namespace {
+
+class LoadVectors final : public Stateful {
+ public:
+  explicit LoadVectors(Setup& setup)
+      : file_(setup.params().text("path"), setup.params().text("vectors_in") == "columns"),
+        begin_(setup.params().integer("start")),
+        end_(std::min(file_.count(), begin_ + setup.params().integer_or("count", file_.count()))),
+        passes_left_(setup.params().integer("repeat")),
+        next_(begin_) {
+    const std::string& path = setup.params().text("path");
+    if (begin_ > 0 && begin_ >= file_.count()) {
+      throw DataError("\"start\" is {}, but {} has only {} vectors", begin_, path, file_.count());
+    }
+    stamps_.note(path);
+    setup.output.dimension = file_.dimension();
+    setup.output.catalog = share(Catalog{{path}, {}});
+  }
+
+  std::optional<Chunk> pull() override {
+    if (passes_left_ == 0 || begin_ == end_) return std::nullopt;
+    const size_t dimension = file_.dimension();
+    Vectors vectors(std::min(vectors_per_chunk(dimension), end_ - next_), dimension);
+    file_.read(next_, vectors.values);
+    for (size_t i = 0; i < vectors.size(); ++i) vectors.origins[i].frame = next_ + i;
+
+    // The vectors before a bad one still go out, in case a limit wants no more than those.
+    const size_t bad = first_not_finite({vectors.values.data(), vectors.values.size()});
+    if (bad < dimension)
+      throw file_.not_finite(next_ * dimension + bad, vectors.values.data()[bad]);
+    const size_t good = bad / dimension;
+    next_ += good;
+    if (next_ == end_) {
+      next_ = begin_;
+      --passes_left_;
+    }
+    return first_items(share(std::move(vectors)), good);
+  }
+
+  void persist(Archive& archive) override {
+    archive("inputs", stamps_);
+    archive("passes_left", passes_left_);
+    archive("next", next_);
+  }
+
+ private:
+  NpyVectors file_;
+  size_t begin_;
+  size_t end_;
+  size_t passes_left_;
+  size_t next_;
+  InputStamps stamps_;
+};
+
+}  // namespace
+
+NodeType load_vectors_type() {
+  return {.name = "load_vectors",
+          .help = "Streams the vectors of a matrix, with their values as they are.",
+          .output = Kind::vectors,
+          .params = {Param::path("path", "A .npy file."),
+                     Param::choice("vectors_in", {"rows", "columns"},
+                                   "Where the matrix has its vectors.")
+                         .with_default("rows"),
+                     start_param(), count_param(), repeat_param()},
+          .create = construct<LoadVectors>};
+}
+
+}  // namespace sparseflow

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "pipeline/items.hpp"
+
+namespace sparseflow::subspace {
+
+/// e1 penalises the length of a group's coefficients, e2 that of its part of the reconstruction.
+enum class Energy { e1, e2 };
+
+/// A dictionary rewritten so that either energy is a weighted group lasso whose groups have a
+/// curvature of at most 1. For E2 each group's rows are an orthonormal basis of its span, with zero
+/// rows where its atoms are dependent. For E1 they are its atoms over their spectral norm.
+struct Basis {
+  size_t group_size;
+  Matrix rows;
+  std::vector<float> limits;  ///< Each group's weight in the penalty.
+  /// One K × K matrix a group: the atoms' coefficients are s = u `to_atoms`, and u = s
+  /// `from_atoms`.
+  std::vector<double> to_atoms;
+  std::vector<double> from_atoms;
+
+  Basis(const Dictionary& dictionary, Energy energy);
+};
+
+/// Sets `out` to the nearest matrix to `rows` whose rows are orthonormal. If `rows` has no full
+/// rank, returns false and leaves `out` alone.
+bool orthonormalize(ConstView rows, View out);
+
+}  // namespace sparseflow::subspace

@@ -1,0 +1,156 @@
+#pragma once
+
+// The scalar mathematics of the subspace model, which the CPU and the GPU share. Samples are
+// divided by λ first, so the penalty on group g is `limit[g]` times the length of its coefficients.
+
+#include <cmath>
+#include <cstddef>
+
+#ifdef __CUDACC__
+#define SPARSEFLOW_ANYWHERE __host__ __device__ inline
+#else
+#define SPARSEFLOW_ANYWHERE inline
+#endif
+
+namespace sparseflow::subspace {
+
+constexpr std::size_t kMaxGroupSize = 64;
+
+/// A Gram entry of 1 in 16 bits, with room for rounding.
+constexpr float kGramUnit = 32760;
+
+/// The sums over groups that give the duality gap, for coefficients u and correlations c = Q r.
+struct GapTerms {
+  float penalty = 0;    ///< Σ limit ‖u_g‖
+  float alignment = 0;  ///< u · c
+  float worst = 0;      ///< max ‖c_g‖² / limit²
+  float explained = 0;  ///< u · Q x
+};
+
+SPARSEFLOW_ANYWHERE float energy(const GapTerms& terms, float residual_square) {
+  return 0.5F * residual_square + terms.penalty;
+}
+
+/// (primal - dual) / primal, at the dual point θ = α r with the largest feasible α ≤ 1.
+SPARSEFLOW_ANYWHERE float relative_gap(const GapTerms& terms, float residual_square) {
+  const float alpha = terms.worst > 1 ? 1 / sqrtf(terms.worst) : 1;
+  const float gap =
+      terms.penalty - alpha * terms.alignment + 0.5F * (1 - alpha) * (1 - alpha) * residual_square;
+  return gap > 0 ? gap / energy(terms, residual_square) : 0;
+}
+
+/// The gap without a residual at hand, from ‖r‖² = ‖x‖² - u · Q x - u · c.
+SPARSEFLOW_ANYWHERE float estimated_gap(const GapTerms& terms, float sample_square) {
+  return relative_gap(terms, fmaxf(0, sample_square - terms.explained - terms.alignment));
+}
+
+/// What the exact check makes of a sample.
+struct Verdict {
+  float gap;
+  bool certified;
+  /// Certified, or as close as float32 can tell.
+  bool settled;
+};
+
+/// A sample is certified only if its gap is under the tolerance by more than float32 could have
+/// moved it. `smallest_limit` is over all groups.
+SPARSEFLOW_ANYWHERE Verdict judge(const GapTerms& terms, float residual_square, float sample_square,
+                                  float smallest_limit, float tolerance) {
+  const float gap = relative_gap(terms, residual_square);
+  const float share = terms.penalty > 0 ? terms.penalty / energy(terms, residual_square) : 0;
+  const float rounding = share * (1e-6F + 2.4e-7F * sqrtf(sample_square) / smallest_limit);
+  const bool certified = gap + rounding <= tolerance;
+  return {gap, certified, certified || (2 * rounding > tolerance && gap <= rounding)};
+}
+
+/// The effort on one sample is capped at this many descents, each of `descent_steps` group steps.
+constexpr int kMaxDescents = 64;
+
+SPARSEFLOW_ANYWHERE std::size_t descent_steps(std::size_t groups) { return 4096 + 64 * groups; }
+
+/// The gap that a descent aims for. It works on a 16-bit Gram matrix, so it aims under the
+/// tolerance, and lower each time that the exact check has sent it back.
+SPARSEFLOW_ANYWHERE float descent_target(float tolerance, int descents_so_far) {
+  return tolerance * (descents_so_far == 0 ? 0.82F : descents_so_far == 1 ? 0.7F : 0.4F);
+}
+
+/// A descent looks at its gap whenever the worst violation of ‖c_g‖² / limit² = 1 falls below a
+/// threshold. The two shrink in proportion, which predicts the next threshold from a miss.
+SPARSEFLOW_ANYWHERE float first_threshold(float target) { return 3.2F * target; }
+
+SPARSEFLOW_ANYWHERE float next_threshold(float violation, float gap, float target) {
+  return violation * fminf(0.9F, fmaxf(0.25F, target / gap));
+}
+
+/// The factor by which a proximal step shrinks a vector of this squared length.
+SPARSEFLOW_ANYWHERE float shrink_factor(float square, float threshold) {
+  const float factor = 1 - threshold / sqrtf(square);
+  return factor > 0 ? factor : 0;
+}
+
+/// out = factor · in · matrix, for one group's n coefficients and its n × n matrix.
+SPARSEFLOW_ANYWHERE void map_group(const float* in, const double* matrix, std::size_t n,
+                                   double factor, float* out) {
+  for (std::size_t j = 0; j < n; ++j) {
+    double sum = 0;
+    for (std::size_t i = 0; i < n; ++i) sum += in[i] * matrix[i * n + j];
+    out[j] = static_cast<float>(factor * sum);
+  }
+}
+
+/// Diagonalises the symmetric n × n matrix `a` by Jacobi rotations. Its diagonal ends as the
+/// eigenvalues, and the rows of `vectors` as the eigenvectors.
+SPARSEFLOW_ANYWHERE void diagonalize(double* a, double* vectors, std::size_t n) {
+  for (std::size_t i = 0; i < n * n; ++i) vectors[i] = i % (n + 1) == 0 ? 1 : 0;
+  const auto rotate = [n](double* x, double* y, std::size_t stride, double cosine, double sine) {
+    for (std::size_t k = 0; k < n * stride; k += stride) {
+      const double old = x[k];
+      x[k] = cosine * old - sine * y[k];
+      y[k] = sine * old + cosine * y[k];
+    }
+  };
+  bool rotated = true;
+  for (int sweep = 0; sweep < 30 && rotated; ++sweep) {
+    rotated = false;
+    for (std::size_t p = 0; p < n; ++p) {
+      for (std::size_t q = p + 1; q < n; ++q) {
+        const double off = a[p * n + q];
+        if (fabs(off) <= 1e-15 * (fabs(a[p * n + p]) + fabs(a[q * n + q]))) continue;
+        rotated = true;
+        const double half = 0.5 * (a[q * n + q] - a[p * n + p]);
+        const double tangent = off / (half + copysign(sqrt(half * half + off * off), half));
+        const double cosine = 1 / sqrt(1 + tangent * tangent);
+        rotate(a + p * n, a + q * n, 1, cosine, tangent * cosine);
+        rotate(a + p, a + q, n, cosine, tangent * cosine);
+        rotate(vectors + p * n, vectors + q * n, 1, cosine, tangent * cosine);
+      }
+    }
+  }
+}
+
+/// Given `gram` = T Tᵀ, sets `mixing` so that `mixing` T is the nearest matrix to T with
+/// orthonormal rows. False if T has no full rank. `gram` and `vectors` are overwritten; all are n ×
+/// n.
+SPARSEFLOW_ANYWHERE bool polar_mixing(double* gram, double* vectors, double* mixing,
+                                      std::size_t n) {
+  double trace = 0;
+  for (std::size_t i = 0; i < n; ++i) trace += gram[i * (n + 1)];
+  diagonalize(gram, vectors, n);
+  for (std::size_t i = 0; i < n * n; ++i) mixing[i] = 0;
+  for (std::size_t k = 0; k < n; ++k) {
+    if (!(gram[k * (n + 1)] > 1e-10 * trace)) return false;
+    const double weight = 1 / sqrt(gram[k * (n + 1)]);
+    for (std::size_t i = 0; i < n; ++i) {
+      for (std::size_t j = 0; j < n; ++j) {
+        mixing[i * n + j] += weight * vectors[k * n + i] * vectors[k * n + j];
+      }
+    }
+  }
+  return true;
+}
+
+/// The online rule adds this share of a group's usage times its old atoms to its target, so that a
+/// direction which the codes say nothing about stays where it was.
+constexpr float kInertia = 1e-4F;
+
+}  // namespace sparseflow::subspace

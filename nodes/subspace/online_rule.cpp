@@ -1,0 +1,100 @@
+#include "nodes/subspace/online_rule.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "nodes/numeric/kernels.hpp"
+#include "nodes/numeric/linalg.hpp"
+#include "nodes/subspace/basis.hpp"
+#include "nodes/subspace/math.hpp"
+
+namespace sparseflow::subspace {
+namespace {
+
+constexpr size_t kSlab = 2048;  ///< Codes that are made dense at a time.
+constexpr size_t kPanel = 64;   ///< Atoms whose targets come from one matrix product.
+
+class CpuOnlineRule final : public OnlineRule {
+ public:
+  CpuOnlineRule(size_t block, double lambda)
+      : block_(block), scale_(static_cast<float>(1 / lambda)) {}
+
+  std::vector<float> absorb(const Codes& batch, float keep) override {
+    const size_t atoms = state_.atoms.shape(0);
+    const size_t count = batch.samples->size();
+    std::vector<float> usage(atoms);
+    for (size_t begin = 0; begin < count; begin += kSlab) {
+      const size_t end = std::min(count, begin + kSlab);
+      SparseRows slab;
+      slab.append(batch.coefficients, begin, end);
+      shift_and_scale(slab.values, 0, scale_, slab.values);
+      const Matrix codes = slab.dense(atoms);
+      const float decay = begin == 0 ? keep : 1;
+      multiply(transposed(codes), ConstView(batch.samples->values).row_range(begin, end),
+               state_.sample_products, scale_, decay);
+      for_gram_tiles(transposed(codes), [&](ConstView tile, size_t top, size_t left) {
+        for (size_t i = 0; i < tile.rows; ++i) {
+          float* sums = &state_.code_products(top + i, left);
+          for (size_t j = 0; j < tile.cols; ++j) sums[j] = decay * sums[j] + tile(i, j);
+          if (top == left) usage[top + i] += tile(i, i);
+        }
+      });
+    }
+    return usage;
+  }
+
+  void sweep() override {
+    const size_t atoms = state_.atoms.shape(0);
+    const size_t panel = std::max(block_, kPanel / block_ * block_);
+    for (size_t begin = 0; begin < atoms; begin += panel) {
+      sweep_panel(begin, std::min(atoms, begin + panel));
+    }
+  }
+
+  DictionaryPtr snapshot(size_t group_size) const override {
+    return share(Dictionary{.atoms = state_.atoms, .group_size = group_size});
+  }
+
+  void edit(const std::function<void(OnlineState&)>& change) override { change(state_); }
+
+ private:
+  /// One product gives B - C Q for the whole panel. Each block then corrects its own rows of that
+  /// for the moves of the blocks before it, and adds its own part of C Q back.
+  void sweep_panel(size_t begin, size_t end) {
+    const View atoms = View(state_.atoms).row_range(begin, end);
+    const ConstView products = ConstView(state_.code_products).row_range(begin, end);
+    Matrix targets = uninitialized(atoms.rows, atoms.cols);
+    std::copy_n(&state_.sample_products(begin, 0), targets.size(), targets.data());
+    multiply(products, state_.atoms, targets, -1, 1);
+
+    // A finished block's rows hold new minus old atoms; the current block's hold minus the old.
+    Matrix moves = uninitialized(atoms.rows, atoms.cols);
+    shift_and_scale({atoms.data, moves.size()}, 0, -1, {moves.data(), moves.size()});
+    std::vector<std::uint32_t> rows(atoms.rows);
+    std::iota(rows.begin(), rows.end(), 0);
+    for (size_t first = 0; first < atoms.rows; first += block_) {
+      const size_t last = first + block_;
+      float usage = 0;
+      for (size_t i = first; i < last; ++i) usage += products(i, begin + i);
+      for (size_t i = first; i < last; ++i) {
+        subtract_rows(row(targets, i), moves, std::span(rows).first(last),
+                      products.row(i).subspan(begin, last), row(targets, i));
+        add_scaled(kInertia * usage, atoms.row(i), row(targets, i));
+      }
+      orthonormalize(ConstView(targets).row_range(first, last), atoms.row_range(first, last));
+      for (size_t i = first; i < last; ++i) add_scaled(1, atoms.row(i), row(moves, i));
+    }
+  }
+
+  size_t block_;
+  float scale_;
+  OnlineState state_;
+};
+
+}  // namespace
+
+std::unique_ptr<OnlineRule> cpu_online_rule(size_t block, double lambda) {
+  return std::make_unique<CpuOnlineRule>(block, lambda);
+}
+
+}  // namespace sparseflow::subspace

@@ -1,0 +1,183 @@
+#include "nodes/subspace/solver.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "nodes/numeric/kernels.hpp"
+#include "nodes/numeric/linalg.hpp"
+#include "nodes/subspace/descent.hpp"
+#include "pipeline/error.hpp"
+#include "pipeline/parallel.hpp"
+
+namespace sparseflow::subspace {
+namespace {
+
+constexpr size_t kBlock = 256;        ///< Samples that share their matrix products.
+constexpr size_t kDescentBlock = 32;  ///< Samples that one thread takes at a time.
+
+/// Iterative refinement. The descent works on a rounded Gram matrix; after it, the residual and its
+/// correlations are recomputed from the coefficients that the caller will get. Those decide the
+/// certificate, and a sample that misses it descends again from there.
+class BlockSolve {
+ public:
+  BlockSolve(const Basis& basis, const PackedBasis& packed, const SolverOptions& options,
+             ConstView samples, std::span<SampleReport> reports)
+      : basis_(basis),
+        packed_(packed),
+        options_(options),
+        reports_(reports),
+        scaled_(uninitialized(samples.rows, samples.cols)),
+        residuals_(Matrix::from_shape(scaled_.shape())),
+        start_correlations_(uninitialized(samples.rows, packed.width)),
+        correlations_(Matrix::from_shape(start_correlations_.shape())),
+        coefficients_(zeros(samples.rows, packed.width)),
+        squares_(samples.rows),
+        codes_(samples.rows),
+        open_(samples.rows) {
+    std::iota(open_.begin(), open_.end(), 0);
+    for (size_t i = 0; i < samples.rows; ++i) {
+      squares_[i] = squared_length(samples.row(i)) / (options.lambda * options.lambda);
+      check_scale(squares_[i], options.lambda);
+      shift_and_scale(samples.row(i), 0, 1 / options.lambda, row(scaled_, i));
+    }
+  }
+
+  SparseRows run() {
+    for (int descents = 0; !open_.empty(); ++descents) {
+      const View correlations =
+          View(descents == 0 ? start_correlations_ : correlations_).row_range(0, open_.size());
+      const View residuals = View(descents == 0 ? scaled_ : residuals_).row_range(0, open_.size());
+      multiply(residuals, transposed(packed_.rows), correlations);
+      const std::vector<Descent> work = check(residuals, correlations);
+      if (descents == kMaxDescents) break;
+      const float target = descent_target(static_cast<float>(options_.tolerance), descents);
+      for_blocks(work.size(), kDescentBlock, [&](size_t begin, size_t end) {
+        descend(packed_, std::span(work).subspan(begin, end - begin), target);
+        for (size_t k = begin; k < end; ++k) settle(open_[k], row(residuals_, k));
+      });
+    }
+    SparseRows all;
+    for (SparseRows& code : codes_) {
+      code.end_row();
+      all.append(code, 0, 1);
+    }
+    return all;
+  }
+
+ private:
+  /// Reports on each open sample, and leaves open the ones that need more work.
+  std::vector<Descent> check(ConstView residuals, ConstView correlations) {
+    const float smallest_limit = std::ranges::min(basis_.limits);
+    std::vector<Descent> work;
+    for (size_t k = 0; k < open_.size(); ++k) {
+      const size_t i = open_[k];
+      const Descent sample{row(start_correlations_, i).data(), correlations.row(k).data(),
+                           row(coefficients_, i).data(), static_cast<float>(squares_[i])};
+      const GapTerms terms = gap_terms(packed_, sample);
+      const double residual_square =
+          terms.penalty > 0 ? squared_length(residuals.row(k)) : squares_[i];
+      const Verdict verdict =
+          judge(terms, static_cast<float>(residual_square), sample.sample_square, smallest_limit,
+                static_cast<float>(options_.tolerance));
+      const double lambda = options_.lambda;
+      reports_[i] = {lambda * lambda * (0.5 * residual_square + terms.penalty),
+                     static_cast<float>(lambda * std::sqrt(residual_square)), verdict.gap,
+                     static_cast<std::uint32_t>(codes_[i].values.size() / basis_.group_size),
+                     verdict.certified};
+      if (verdict.settled) continue;
+      open_[work.size()] = i;
+      work.push_back(sample);
+    }
+    open_.resize(work.size());
+    return work;
+  }
+
+  /// Writes a sample's code in float32, and moves its coefficients to exactly that code.
+  void settle(size_t i, std::span<float> residual) {
+    const size_t size = basis_.group_size;
+    float* u = row(coefficients_, i).data();
+    // Finding the active groups without a branch saves a misprediction on each of them.
+    std::vector<std::uint32_t> active(packed_.groups + 1);
+    size_t count = 0;
+    for (size_t g = 0; g < packed_.groups; ++g) {
+      float sum = 0;
+      for (size_t m = 0; m < size; ++m) sum += std::abs(u[m * packed_.slots + packed_.slot_of(g)]);
+      active[count] = g;
+      count += sum > 0 ? 1 : 0;
+    }
+    SparseRows& code = codes_[i];
+    code.columns.resize(count * size);
+    code.values.resize(count * size);
+    std::vector<std::uint32_t> planar(count * size);
+    std::vector<float> weights(count * size);
+    for (size_t a = 0; a < count; ++a) {
+      const size_t g = active[a];
+      const size_t first = a * size;
+      for (size_t m = 0; m < size; ++m) {
+        code.columns[first + m] = g * size + m;
+        planar[first + m] = m * packed_.slots + packed_.slot_of(g);
+        weights[first + m] = u[planar[first + m]];
+      }
+      map_group(&weights[first], &basis_.to_atoms[g * size * size], size, options_.lambda,
+                &code.values[first]);
+      map_group(&code.values[first], &basis_.from_atoms[g * size * size], size, 1 / options_.lambda,
+                &weights[first]);
+    }
+    for (size_t k = 0; k < planar.size(); ++k) u[planar[k]] = weights[k];
+    subtract_rows(row(scaled_, i), packed_.rows, planar, weights, residual);
+  }
+
+  const Basis& basis_;
+  const PackedBasis& packed_;
+  const SolverOptions& options_;
+  std::span<SampleReport> reports_;
+  Matrix scaled_;
+  Matrix residuals_;  ///< Row k belongs to sample open_[k], as in correlations_.
+  Matrix start_correlations_;
+  Matrix correlations_;
+  Matrix coefficients_;
+  std::vector<double> squares_;
+  std::vector<SparseRows> codes_;
+  std::vector<size_t> open_;
+};
+
+class CoordinateSolver final : public Solver {
+ public:
+  CoordinateSolver(const Dictionary& dictionary, const SolverOptions& options)
+      : options_(options), basis_(dictionary, options.energy), packed_(basis_) {}
+
+  Solution solve(ConstView samples) const override {
+    Solution solution;
+    solution.reports.resize(samples.rows);
+    solution.coefficients = rows_in_blocks(samples.rows, kBlock, [&](size_t begin, size_t end) {
+      return BlockSolve(basis_, packed_, options_, samples.row_range(begin, end),
+                        std::span(solution.reports).subspan(begin, end - begin))
+          .run();
+    });
+    return solution;
+  }
+
+ private:
+  SolverOptions options_;
+  Basis basis_;
+  PackedBasis packed_;
+};
+
+}  // namespace
+
+std::unique_ptr<Solver> coordinate_solver(const Dictionary& dictionary,
+                                          const SolverOptions& options) {
+  return std::make_unique<CoordinateSolver>(dictionary, options);
+}
+
+void check_scale(double sample_square_over_lambda_square, double lambda) {
+  const double ratio = std::sqrt(sample_square_over_lambda_square);
+  if (ratio < 1e12) return;
+  throw DataError(
+      "a vector has length {:.3g}, too large for float32 beside lambda {}; normalize the vectors, "
+      "or "
+      "raise lambda",
+      ratio * lambda, lambda);
+}
+
+}  // namespace sparseflow::subspace

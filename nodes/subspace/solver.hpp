@@ -1,0 +1,40 @@
+#pragma once
+
+#include "nodes/subspace/basis.hpp"
+
+namespace sparseflow::subspace {
+
+struct SolverOptions {
+  double lambda = 1;
+  Energy energy = Energy::e2;
+  double tolerance = 1e-3;  ///< The relative duality gap that every sample must reach.
+};
+
+struct SampleReport {
+  double energy = 0;
+  float error = 0;  ///< The residual's length.
+  float gap = 0;
+  std::uint32_t active_groups = 0;
+  bool certified = false;
+};
+
+struct Solution {
+  SparseRows coefficients;  ///< Of the dictionary's atoms as given.
+  std::vector<SampleReport> reports;
+};
+
+/// Minimises E1 or E2 against one dictionary. `solve` may be called from several threads at once.
+class Solver {
+ public:
+  virtual ~Solver() = default;
+  virtual Solution solve(ConstView samples) const = 0;
+};
+
+/// Greedy block coordinate descent on the CPU.
+std::unique_ptr<Solver> coordinate_solver(const Dictionary& dictionary,
+                                          const SolverOptions& options);
+
+/// Refuses a sample so long against λ that float32 would overflow.
+void check_scale(double sample_square_over_lambda_square, double lambda);
+
+}  // namespace sparseflow::subspace

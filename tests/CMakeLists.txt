@@ -1,0 +1,2 @@
+add_executable(time_solver benchmarks/time_solver.cpp)
+target_link_libraries(time_solver PRIVATE sparseflow)
