@@ -1,5 +1,7 @@
 #include "pipeline/matrix.hpp"
 
+#include <numeric>
+
 #include "pipeline/parallel.hpp"
 
 namespace sparseflow {
@@ -19,6 +21,21 @@ Matrix SparseRows::dense(size_t width) const {
   for (size_t i = 0; i < rows(); ++i) {
     const auto target = row(result, i);
     for (size_t k = offsets[i]; k < offsets[i + 1]; ++k) target[columns[k]] = values[k];
+  }
+  return result;
+}
+
+SparseRows SparseRows::transposed(size_t width) const {
+  SparseRows result{std::vector<std::uint64_t>(width + 1), columns, values};
+  for (const auto column : columns) ++result.offsets[column + 1];
+  std::partial_sum(result.offsets.begin(), result.offsets.end(), result.offsets.begin());
+  std::vector<std::uint64_t> next = result.offsets;
+  for (size_t i = 0; i < rows(); ++i) {
+    for (size_t k = offsets[i]; k < offsets[i + 1]; ++k) {
+      const size_t at = next[columns[k]]++;
+      result.columns[at] = static_cast<std::uint32_t>(i);
+      result.values[at] = values[k];
+    }
   }
   return result;
 }

@@ -94,6 +94,7 @@ struct SparseRows {
   /// Adds rows `begin` to `end` of `other` below.
   void append(const SparseRows& other, size_t begin, size_t end);
   Matrix dense(size_t width) const;
+  SparseRows transposed(size_t width) const;
 };
 
 /// Stacks the rows that `make(begin, end)` gives for each block of 0 .. count, made in parallel.

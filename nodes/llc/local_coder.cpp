@@ -177,7 +177,7 @@ void LocalCoder::refit(ConstView samples, const Matrix& centred, const Matrix& d
     const auto correlate = [&](Matrix& out) {
       multiply(image, transposed(words_.points()), raw);
       for (size_t i = 0; i < count; ++i) {
-        shift_and_scale(row(raw, i), 0, inverse_ridges[i], row(raw, i));
+        scale(inverse_ridges[i], row(raw, i));
         project(row(raw, i), codes.columns_of(i), row(out, i));
       }
     };

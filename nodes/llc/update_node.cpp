@@ -96,7 +96,7 @@ class LlcUpdate final : public LearnerBase {
   /// Pulls a word of this squared length back into the ball.
   void clip(size_t word, double square) {
     if (!project_ || square <= scale_ * scale_) return;
-    shift_and_scale(row(words_, word), 0, scale_ / std::sqrt(square), row(words_, word));
+    scale(static_cast<float>(scale_ / std::sqrt(square)), row(words_, word));
   }
 
   bool project_;

@@ -60,6 +60,10 @@ void shift_and_scale(std::span<const float> in, double offset, double factor,
   for (size_t i = 0; i < in.size(); ++i) out[i] = static_cast<float>((in[i] - offset) * factor);
 }
 
+void scale(float a, std::span<float> y) {
+  for (float& value : y) value *= a;
+}
+
 float add_scaled(float a, std::span<const float> x, std::span<float> y) {
   const Floats d;
   std::array sums{hn::Zero(d), hn::Zero(d)};
@@ -181,6 +185,7 @@ namespace sparseflow {
 HWY_EXPORT(dot);
 HWY_EXPORT(moments);
 HWY_EXPORT(shift_and_scale);
+HWY_EXPORT(scale);
 HWY_EXPORT(add_scaled);
 HWY_EXPORT(subtract_rows);
 HWY_EXPORT(first_not_finite);
@@ -197,6 +202,8 @@ void shift_and_scale(std::span<const float> in, double offset, double factor,
                      std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(shift_and_scale)(in, offset, factor, out);
 }
+
+void scale(float a, std::span<float> y) { HWY_DYNAMIC_DISPATCH(scale)(a, y); }
 
 float add_scaled(float a, std::span<const float> x, std::span<float> y) {
   return HWY_DYNAMIC_DISPATCH(add_scaled)(a, x, y);

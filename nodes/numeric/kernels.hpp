@@ -28,6 +28,9 @@ inline bool is_constant(const Moments& moments, size_t count) {
 /// out = (in - offset) * factor, worked in double.
 void shift_and_scale(std::span<const float> in, double offset, double factor, std::span<float> out);
 
+/// y *= a.
+void scale(float a, std::span<float> y);
+
 /// y += a x. Returns the new squared length of y.
 float add_scaled(float a, std::span<const float> x, std::span<float> y);
 

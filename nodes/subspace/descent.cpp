@@ -20,7 +20,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::CappedTag<float, 16>;
 using Ints = hn::RebindToSigned<Floats>;
 constexpr size_t kLanes = hn::MaxLanes(Floats());
-constexpr size_t kSections = PackedBasis::kSections;
+
+/// A round steps this many groups of a sample, and its sweep streams their Gram rows together.
+constexpr size_t kPicks = 4;
+/// They are the worst of the worst groups in this many interleaved classes.
+constexpr size_t kClasses = std::max(2 * kPicks, kLanes);
+/// Samples in flight. A step is a long chain of dependent operations, so it is done for all of them
+/// at once, one in each SIMD lane.
+constexpr size_t kWalkers = 4;
 
 /// Steps of a group that is already active go this much further than its own optimum.
 constexpr float kOverRelaxation = 0.45F;
@@ -58,220 +65,318 @@ GapTerms gap_terms(const PackedBasis& basis, const Descent& sample) {
       alignment = hn::MulAdd(u, c, alignment);
       explained = hn::MulAdd(u, hn::LoadU(d, sample.start_correlations + i), explained);
     }
-    penalty = hn::MulAdd(hn::Sqrt(u_square), hn::LoadU(d, &basis.limits[slot]), penalty);
-    worst = hn::Max(worst, c_square * hn::Load(d, &basis.weights[slot]));
+    const auto limit = hn::LoadU(d, &basis.limits[slot]);
+    penalty = hn::MulAdd(hn::Sqrt(u_square), limit, penalty);
+    worst = hn::Max(worst, c_square / (limit * limit));
   }
   return {hn::GetLane(hn::SumOfLanes(d, penalty)), hn::GetLane(hn::SumOfLanes(d, alignment)),
           hn::GetLane(hn::MaxOfLanes(d, worst)), hn::GetLane(hn::SumOfLanes(d, explained))};
 }
 
-/// One sample on its way down. A round steps the worst group of each section in turn, then brings
-/// all correlations up to date in one sweep, which also finds the next round's groups.
+/// The group size, as a constant where `kFixed` is not 0.
+template <size_t kFixed>
+struct GroupSize {
+  static constexpr size_t kMost = kFixed > 0 ? kFixed : kMaxGroupSize;
+  static constexpr size_t kMostPairs = (kMost + 1) / 2;
+
+  size_t given;
+
+  size_t members() const { return kFixed > 0 ? kFixed : given; }
+  size_t pairs() const { return (members() + 1) / 2; }
+};
+
+/// One round's picked groups for every walker, each walker's numbers in its own lane.
+template <size_t kFixed>
+struct Round {
+  template <class T>
+  struct alignas(32) Lanes : std::array<T, kWalkers> {};
+  using Size = GroupSize<kFixed>;
+
+  struct Pick {
+    std::array<Lanes<float>, Size::kMost> u;
+    std::array<Lanes<float>, Size::kMost> c;
+    Lanes<float> limit;
+    Lanes<float> reach;  ///< The step's length; once stepped, the shrink factor.
+    std::array<Lanes<std::int32_t>, Size::kMostPairs> packed_step;
+  };
+
+  explicit Round(Size size)
+      : size(size), couplings(kPicks * (kPicks - 1) / 2 * size.members() * size.pairs()) {}
+
+  /// Takes each pick's proximal step in turn, given the steps before it.
+  void step() {
+    const hn::CappedTag<float, kWalkers> d;
+    const hn::RebindToSigned<decltype(d)> di;
+    for (size_t lane = 0; lane < kWalkers; lane += hn::Lanes(d)) {
+      std::array<std::array<hn::Vec<decltype(d)>, 2 * Size::kMostPairs>, kPicks> steps;
+      const Lanes<std::int32_t>* coupling = couplings.data();
+      auto total = hn::Set(d, 1e-20F);
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < kPicks; ++i) {
+        Pick& pick = picks[i];
+        const auto reach = hn::Load(d, &pick.reach[lane]);
+        auto square = hn::Set(d, 1e-30F);
+        steps[i][2 * size.pairs() - 1] = hn::Zero(d);
+        for (size_t m = 0; m < size.members(); ++m) {
+          auto change = hn::Zero(d);
+          for (size_t earlier = 0; earlier < i; ++earlier) {
+            for (size_t pair = 0; pair < size.pairs(); ++pair) {
+              const auto both = hn::Load(di, &(*coupling++)[lane]);
+              const auto low = hn::ConvertTo(d, hn::ShiftRight<16>(hn::ShiftLeft<16>(both)));
+              const auto high = hn::ConvertTo(d, hn::ShiftRight<16>(both));
+              change = hn::MulAdd(steps[earlier][2 * pair], low, change);
+              change = hn::MulAdd(steps[earlier][2 * pair + 1], high, change);
+            }
+          }
+          const auto alone =
+              hn::MulAdd(reach, hn::Load(d, &pick.c[m][lane]), hn::Load(d, &pick.u[m][lane]));
+          steps[i][m] = hn::NegMulAdd(reach * hn::Set(d, 1 / kGramUnit), change, alone);
+          square = hn::MulAdd(steps[i][m], steps[i][m], square);
+        }
+        const auto cut = reach * hn::Load(d, &pick.limit[lane]) / hn::Sqrt(square);
+        const auto factor = hn::Max(hn::Set(d, 1) - cut, hn::Zero(d));
+        hn::Store(factor, d, &pick.reach[lane]);
+        for (size_t m = 0; m < size.members(); ++m) {
+          const auto u = factor * steps[i][m];
+          steps[i][m] = u - hn::Load(d, &pick.u[m][lane]);
+          hn::Store(u, d, &pick.u[m][lane]);
+          total = total + hn::Abs(steps[i][m]);
+        }
+      }
+      // The steps go to 16 bits at a scale at which no 32-bit sum can overflow.
+      constexpr float kRange = 32000;
+      const auto scale = hn::Set(d, kRange) / total;
+      hn::Store(total * hn::Set(d, 1 / (kRange * kGramUnit)), d, &unit[lane]);
+      for (size_t i = 0; i < kPicks; ++i) {
+        for (size_t pair = 0; pair < size.pairs(); ++pair) {
+          const auto low = hn::And(hn::NearestInt(steps[i][2 * pair] * scale), hn::Set(di, 0xffff));
+          const auto high = hn::ShiftLeft<16>(hn::NearestInt(steps[i][2 * pair + 1] * scale));
+          hn::Store(hn::Or(low, high), di, &picks[i].packed_step[pair][lane]);
+        }
+      }
+    }
+  }
+
+  Size size;
+  std::array<Pick, kPicks> picks{};
+  /// The packed Gram entries between each pick's members and each earlier pick's pairs.
+  std::vector<Lanes<std::int32_t>> couplings;
+  Lanes<float> unit{};  ///< Of a product of a packed step and a Gram entry.
+};
+
+/// The larger half of the scores, compared as integers, which orders the positive ones rightly.
+HWY_INLINE std::array<std::int32_t, kPicks> largest(std::array<std::int32_t, kClasses> s) {
+  for (size_t i = 2 * kPicks; i < kClasses; ++i)
+    s[i % (2 * kPicks)] = std::max(s[i % (2 * kPicks)], s[i]);
+  const auto order = [&s](size_t a, size_t b) {
+    const std::int32_t high = std::max(s[a], s[b]);
+    s[b] ^= s[a] ^ high;
+    s[a] = high;
+  };
+  // Sort both halves; the larger of each and its opposite number are then the four largest.
+  for (const size_t half : {size_t{0}, kPicks}) {
+    order(half, half + 1);
+    order(half + 2, half + 3);
+    order(half, half + 2);
+    order(half + 1, half + 3);
+    order(half + 1, half + 2);
+  }
+  return {std::max(s[0], s[7]), std::max(s[4], s[3]), std::max(s[1], s[6]), std::max(s[5], s[2])};
+}
+
+/// One sample on its way down. After each round of steps, one sweep brings all its correlations up
+/// to date and scores every group for the next round.
 ///
-/// A group is as bad as ‖c_g‖² / limit² is far from 1, or for an inactive group above 1. That needs
-/// no square root, and is what the duality gap depends on to first order.
-template <size_t kFixedSize>
+/// A group is as bad as ‖c_g‖² is far from limit², or for an inactive group above it. That needs no
+/// square root, and is what the duality gap depends on to first order.
+template <size_t kFixed>
 class Walker {
  public:
-  explicit Walker(const PackedBasis& basis)
+  Walker(const PackedBasis& basis, Round<kFixed>& round, size_t lane, float target)
       : basis_(basis),
-        index_bits_(static_cast<std::int32_t>(std::bit_ceil(basis.section) - 1)),
+        round_(round),
+        size_(round.size),
+        lane_(lane),
+        target_(target),
+        index_bits_(static_cast<std::int32_t>(std::bit_ceil(basis.slots) - 1)),
         c_(hwy::AllocateAligned<float>(basis.width)),
         masks_(hwy::AllocateAligned<std::int32_t>(basis.slots)) {}
 
   bool busy() const { return sample_ != nullptr; }
 
-  void start(const Descent* sample, float target) {
-    sample_ = sample;
-    if (sample == nullptr) return;
-    u_ = sample->coefficients;
-    std::copy_n(sample->correlations, basis_.width, c_.get());
+  void start(const Descent& sample) {
+    sample_ = &sample;
+    std::copy_n(sample.correlations, basis_.width, c_.get());
     rounds_ = 0;
-    relaxation_ = 0;
-    target_ = target;
-    threshold_ = first_threshold(target);
+    threshold_ = first_threshold(target_) * basis_.smallest_limit * basis_.smallest_limit;
     for (size_t slot = 0; slot < basis_.slots; ++slot) {
       bool active = false;
-      for (size_t m = 0; m < size(); ++m) active |= u_[m * basis_.slots + slot] != 0;
-      masks_[slot] = mask(active);
-    }
-    rows_.fill(basis_.gram_rows(0));
-    packed_.fill(0);
-    unit_ = 0;
-    for (size_t section = 0; section < kSections; ++section) sweep(section);
-  }
-
-  /// The proximal step of one section's worst group, given the round's earlier steps.
-  HWY_INLINE void step(size_t section) {
-    const size_t slot =
-        section * basis_.section + (std::bit_cast<std::int32_t>(worst_[section]) & index_bits_);
-    const float reach = 1 + static_cast<float>(masks_[slot] > 0) * relaxation_;
-    std::array<float, kCapacity> moved;
-    float square = 0;
-    for (size_t m = 0; m < size(); ++m) {
-      const size_t i = m * basis_.slots + slot;
-      float change = 0;
-      for (size_t earlier = 0; earlier < section; ++earlier) {
-        for (size_t k = 0; k < size(); ++k) {
-          change += steps_[earlier][k] * rows_[earlier][k / 2 * basis_.stride + 2 * i + k % 2];
-        }
+      for (size_t m = 0; m < size_.members(); ++m) {
+        active |= sample.coefficients[m * basis_.slots + slot] != 0;
       }
-      moved[m] = u_[i] + reach * c_[i] - reach * (1 / kGramUnit) * change;
-      square += moved[m] * moved[m];
+      masks_[slot] = mask(slot, active);
     }
-    const float factor = shrink_factor(square, reach * basis_.limits[slot]);
-    for (size_t m = 0; m < size(); ++m) {
-      float& u = u_[m * basis_.slots + slot];
-      steps_[section][m] = factor * moved[m] - u;
-      u = factor * moved[m];
-    }
-    masks_[slot] = mask(factor > 0);
-    rows_[section] = basis_.gram_rows(slot);
+    round_.unit[lane_] = 0;
+    sweep();
+    pick();
   }
 
-  /// Rounds the round's steps to 16 bits, at a scale at which no 32-bit sum can overflow.
-  HWY_INLINE void pack() {
-    constexpr float kRange = 32000;
-    float total = 1e-20F;
-    for (const auto& step : steps_) {
-      for (size_t m = 0; m < size(); ++m) total += std::abs(step[m]);
-    }
-    const float scale = kRange / total;
-    unit_ = total * (1 / (kRange * kGramUnit));
-    // Adding 1.5 × 2²³ leaves the nearest whole number in the low bits.
-    const auto rounded = [scale](float x) {
-      return std::bit_cast<std::uint32_t>(x * scale + 0x1.8p23F);
-    };
-    for (size_t section = 0; section < kSections; ++section) {
-      for (size_t pair = 0; pair < pairs(); ++pair) {
-        const float* step = &steps_[section][2 * pair];
-        const std::uint32_t high = 2 * pair + 1 < size() ? rounded(step[1]) << 16 : 0;
-        packed_[pair * kSections + section] =
-            static_cast<std::int32_t>((rounded(step[0]) & 0xffff) | high);
+  /// Takes in the round's steps, and picks the next ones unless the sample is done.
+  void advance() {
+    for (size_t i = 0; i < kPicks; ++i) {
+      const auto& pick = round_.picks[i];
+      for (size_t m = 0; m < size_.members(); ++m) {
+        sample_->coefficients[m * basis_.slots + slots_[i]] = pick.u[m][lane_];
       }
+      masks_[slots_[i]] = mask(slots_[i], pick.reach[lane_] > 0);
     }
+    sweep();
+    if (finished(pick())) sample_ = nullptr;
   }
 
-  /// Applies the round's steps to one section's correlations, and finds its worst group.
-  HWY_INLINE void sweep(size_t section) {
+ private:
+  /// Puts the slot's number in a score's low bits, and clears an active group's sign.
+  std::int32_t mask(size_t slot, bool active) const {
+    const auto sign = static_cast<std::int32_t>(static_cast<std::uint32_t>(active) << 31);
+    return ~(sign | index_bits_) | static_cast<std::int32_t>(slot);
+  }
+
+  HWY_NOINLINE void sweep() {
     const Floats d;
     const Ints di;
-    const auto unit = hn::Set(d, unit_);
-    const auto rows = rows_;
+    const auto unit = hn::Set(d, round_.unit[lane_]);
+    const auto low_bits = hn::Set(di, index_bits_);
     const size_t slots = basis_.slots;
     const size_t stride = basis_.stride;
     float* HWY_RESTRICT c = c_.get();
-    const float* HWY_RESTRICT weights = basis_.weights.get();
+    const float* HWY_RESTRICT floors = basis_.floors.get();
     const std::int32_t* HWY_RESTRICT masks = masks_.get();
-    // Broadcast once, where the count is known and fits in registers.
-    std::array<hn::Vec<Ints>, kSections*((kFixedSize + 1) / 2)> held;
-    for (size_t i = 0; i < held.size(); ++i) held[i] = hn::Set(di, packed_[i]);
-
-    auto worst = hn::Set(d, -2);
-    auto index = hn::Iota(di, 0);
-    const size_t end = (section + 1) * basis_.section;
-    for (size_t slot = section * basis_.section; slot < end; slot += kLanes) {
-      auto square = hn::Zero(d);
-      for (size_t m = 0; m < size(); ++m) {
-        const size_t i = m * slots + slot;
-        auto change = hn::Zero(di);
-        for (size_t pair = 0; pair < pairs(); ++pair) {
-          for (size_t k = 0; k < kSections; ++k) {
-            const size_t at = pair * kSections + k;
-            const auto step = kFixedSize > 0 ? held[at] : hn::Set(di, packed_[at]);
-            change = change + multiply_pairs(step, rows[k] + pair * stride + 2 * i);
-          }
-        }
-        const auto value = hn::NegMulAdd(unit, hn::ConvertTo(d, change), hn::Load(d, c + i));
-        hn::Store(value, d, c + i);
-        square = hn::MulAdd(value, value, square);
+    std::array<const std::int16_t*, kPicks> rows{};
+    std::array<std::array<hn::Vec<Ints>, kPicks>, GroupSize<kFixed>::kMostPairs> steps;
+    for (size_t i = 0; i < kPicks; ++i) {
+      rows[i] = basis_.gram_rows(slots_[i]);
+      for (size_t pair = 0; pair < size_.pairs(); ++pair) {
+        steps[pair][i] = hn::Set(di, round_.picks[i].packed_step[pair][lane_]);
       }
-      const auto excess = hn::MulSub(square, hn::Load(d, weights + slot), hn::Set(d, 1));
-      const auto score =
-          hn::Or(hn::And(hn::BitCast(di, excess), hn::Load(di, masks + slot)), index);
-      worst = hn::Max(worst, hn::BitCast(d, score));
-      index = index + hn::Set(di, kLanes);
     }
-    worst_[section] = hn::GetLane(hn::MaxOfLanes(d, worst));
+
+    std::array<hn::Vec<Floats>, kClasses / kLanes> worst;
+    worst.fill(hn::Set(d, -INFINITY));
+    for (size_t slot = 0; slot < slots;) {
+      for (auto& most : worst) {
+        auto excess = hn::Load(d, floors + slot);
+        for (size_t m = 0; m < size_.members(); ++m) {
+          const size_t at = m * slots + slot;
+          auto change = hn::Zero(di);
+          for (size_t pair = 0; pair < size_.pairs(); ++pair) {
+            for (size_t i = 0; i < kPicks; ++i) {
+              change = change + multiply_pairs(steps[pair][i], rows[i] + pair * stride + 2 * at);
+            }
+          }
+          const auto value = hn::NegMulAdd(unit, hn::ConvertTo(d, change), hn::Load(d, c + at));
+          hn::Store(value, d, c + at);
+          excess = hn::MulAdd(value, value, excess);
+        }
+        const auto score =
+            hn::And(hn::Or(hn::BitCast(di, excess), low_bits), hn::Load(di, masks + slot));
+        most = hn::Max(most, hn::BitCast(d, score));
+        slot += kLanes;
+      }
+    }
+    for (size_t k = 0; k < worst.size(); ++k)
+      hn::StoreU(hn::BitCast(di, worst[k]), di, &scores_[k * kLanes]);
   }
 
-  /// Called after each round.
-  HWY_INLINE bool finished() {
-    if (++rounds_ == kPlainRounds) relaxation_ = kOverRelaxation;
-    if (rounds_ * kSections >= descent_steps(basis_.groups)) return true;
-    const float violation =
-        std::max(std::max(worst_[0], worst_[1]), std::max(worst_[2], worst_[3]));
+  /// Puts the worst groups in the round, and returns the worst score.
+  HWY_INLINE float pick() {
+    const auto scores = largest(scores_);
+    const float relaxation = rounds_ < kPlainRounds ? 0 : kOverRelaxation;
+    const size_t lane = lane_;
+    auto* coupling = round_.couplings.data();
+    std::array<const std::int16_t*, kPicks> rows{};
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < kPicks; ++i) {
+      const size_t slot = slots_[i] = scores[i] & index_bits_;
+      rows[i] = basis_.gram_rows(slot);
+      auto& pick = round_.picks[i];
+      pick.limit[lane] = basis_.limits[slot];
+      pick.reach[lane] = 1 + static_cast<float>(masks_[slot] >= 0) * relaxation;
+      for (size_t m = 0; m < size_.members(); ++m) {
+        const size_t at = m * basis_.slots + slot;
+        pick.u[m][lane] = sample_->coefficients[at];
+        pick.c[m][lane] = c_[at];
+        for (size_t earlier = 0; earlier < i; ++earlier) {
+          for (size_t pair = 0; pair < size_.pairs(); ++pair) {
+            (*coupling++)[lane] = load_pair(rows[earlier] + pair * basis_.stride + 2 * at);
+          }
+        }
+      }
+    }
+    return std::bit_cast<float>(std::max(scores[0], scores[1]));
+  }
+
+  static std::int32_t load_pair(const std::int16_t* halves) {
+    std::int32_t both = 0;
+    std::memcpy(&both, halves, sizeof both);
+    return both;
+  }
+
+  HWY_INLINE bool finished(float violation) {
+    if (++rounds_ * kPicks >= descent_steps(basis_.groups)) return true;
     if (violation > threshold_) return false;
     Descent now = *sample_;
     now.correlations = c_.get();
     const float gap = estimated_gap(HWY_NAMESPACE::gap_terms(basis_, now), now.sample_square);
     threshold_ = next_threshold(violation, gap, target_);
     // With no violation left, only the exact correlations can show what remains.
-    return gap <= target_ || violation < 1e-7F;
-  }
-
- private:
-  static constexpr size_t kCapacity = kFixedSize > 0 ? kFixedSize : kMaxGroupSize;
-
-  size_t size() const { return kFixedSize > 0 ? kFixedSize : basis_.group_size; }
-  size_t pairs() const { return (size() + 1) / 2; }
-
-  /// Clears a score's low bits, which take the slot's index, and an active group's sign.
-  std::int32_t mask(bool active) const {
-    return static_cast<std::int32_t>(~(static_cast<std::uint32_t>(active) << 31)) & ~index_bits_;
+    return gap <= target_ || violation < 1e-7F * basis_.smallest_limit * basis_.smallest_limit;
   }
 
   const PackedBasis& basis_;
+  Round<kFixed>& round_;
+  GroupSize<kFixed> size_;
+  size_t lane_;
+  float target_;
   std::int32_t index_bits_;
   hwy::AlignedFreeUniquePtr<float[]> c_;
   hwy::AlignedFreeUniquePtr<std::int32_t[]> masks_;
   const Descent* sample_ = nullptr;
-  float* u_ = nullptr;
-  std::array<float, kSections> worst_{};
-  std::array<const std::int16_t*, kSections> rows_{};
-  std::array<std::array<float, kCapacity>, kSections> steps_{};
-  std::array<std::int32_t, kSections*((kCapacity + 1) / 2)> packed_{};
-  float unit_ = 0;
-  float relaxation_ = 0;
-  float target_ = 0;
+  std::array<std::int32_t, kClasses> scores_{};
+  std::array<size_t, kPicks> slots_{};
   float threshold_ = 0;
   size_t rounds_ = 0;
 };
 
-/// Two samples take turns. One's steps are a long chain of dependent scalar operations, which the
-/// CPU works through in the shadow of the other's sweep.
-template <size_t kFixedSize>
-void descend_in_pairs(const PackedBasis& basis, std::span<const Descent> samples, float target) {
-  Walker<kFixedSize> first(basis);
-  Walker<kFixedSize> second(basis);
-  auto* stepping = &first;
-  auto* sweeping = &second;
+template <size_t kFixed>
+void descend_together(const PackedBasis& basis, std::span<const Descent> samples, float target) {
+  Round<kFixed> round({basis.group_size});
+  std::vector<Walker<kFixed>> walkers;
+  walkers.reserve(kWalkers);
+  for (size_t lane = 0; lane < std::min(kWalkers, samples.size()); ++lane) {
+    walkers.emplace_back(basis, round, lane, target);
+  }
   size_t next = 0;
-  while (next < samples.size() || stepping->busy() || sweeping->busy()) {
-    if (!stepping->busy() && next < samples.size()) stepping->start(&samples[next++], target);
-    const bool steps = stepping->busy();
-    const bool sweeps = sweeping->busy();
-    HWY_UNROLL(4)
-    for (size_t section = 0; section < kSections; ++section) {
-      if (steps) stepping->step(section);
-      if (steps && section + 1 == kSections) stepping->pack();
-      if (sweeps) sweeping->sweep(section);
+  for (bool busy = true; busy;) {
+    busy = false;
+    for (auto& walker : walkers) {
+      if (walker.busy()) walker.advance();
+      if (!walker.busy() && next < samples.size()) walker.start(samples[next++]);
+      busy |= walker.busy();
     }
-    if (sweeps && sweeping->finished()) sweeping->start(nullptr, target);
-    std::swap(stepping, sweeping);
+    round.step();
   }
 }
 
 void descend(const PackedBasis& basis, std::span<const Descent> samples, float target) {
   switch (basis.group_size) {
     case 1:
-      return descend_in_pairs<1>(basis, samples, target);
+      return descend_together<1>(basis, samples, target);
     case 2:
-      return descend_in_pairs<2>(basis, samples, target);
+      return descend_together<2>(basis, samples, target);
     case 4:
-      return descend_in_pairs<4>(basis, samples, target);
+      return descend_together<4>(basis, samples, target);
     default:
-      return descend_in_pairs<0>(basis, samples, target);
+      return descend_together<0>(basis, samples, target);
   }
 }
 
@@ -296,22 +401,22 @@ HWY_EXPORT(quantize_row);
 PackedBasis::PackedBasis(const Basis& basis)
     : groups(basis.limits.size()),
       group_size(basis.group_size),
-      section(hwy::RoundUpTo(hwy::DivCeil(groups, kSections), 16)),
-      slots(kSections * section),
+      slots(hwy::RoundUpTo(groups, 16)),
       width(group_size * slots),
       pairs((group_size + 1) / 2),
       stride(2 * width + 32),  // One cache line more, so that rows do not share cache sets.
       rows(zeros(width, basis.rows.shape(1))),
-      limits(slots, 1),
-      weights(hwy::AllocateAligned<float>(slots)),
+      limits(basis.limits),
+      smallest_limit(std::ranges::min(limits)),
+      floors(hwy::AllocateAligned<float>(slots)),
       gram(hwy::AllocateAligned<std::int16_t>(slots * pairs * stride)) {
   if (!gram) throw std::bad_alloc();
   for (size_t atom = 0; atom < groups * group_size; ++atom) {
-    const size_t slot = slot_of(atom / group_size);
-    std::ranges::copy(row(basis.rows, atom), row(rows, atom % group_size * slots + slot).begin());
-    limits[slot] = basis.limits[atom / group_size];
+    std::ranges::copy(row(basis.rows, atom),
+                      row(rows, atom % group_size * slots + atom / group_size).begin());
   }
-  for (size_t slot = 0; slot < slots; ++slot) weights[slot] = 1 / (limits[slot] * limits[slot]);
+  limits.resize(slots, 1);
+  for (size_t slot = 0; slot < slots; ++slot) floors[slot] = -limits[slot] * limits[slot];
   if (group_size % 2 == 1) std::fill_n(gram.get(), slots * pairs * stride, 0);
   for_gram_tiles(rows, [this](ConstView tile, size_t top, size_t left) {
     for (size_t i = 0; i < tile.rows; ++i) {

@@ -71,7 +71,7 @@ SPARSEFLOW_ANYWHERE std::size_t descent_steps(std::size_t groups) { return 4096 
 /// The gap that a descent aims for. It works on a 16-bit Gram matrix, so it aims under the
 /// tolerance, and lower each time that the exact check has sent it back.
 SPARSEFLOW_ANYWHERE float descent_target(float tolerance, int descents_so_far) {
-  return tolerance * (descents_so_far == 0 ? 0.82F : descents_so_far == 1 ? 0.7F : 0.4F);
+  return tolerance * (descents_so_far == 0 ? 0.88F : descents_so_far == 1 ? 0.7F : 0.4F);
 }
 
 /// A descent looks at its gap whenever the worst violation of ‖c_g‖² / limit² = 1 falls below a

@@ -7,12 +7,30 @@
 #include "nodes/numeric/linalg.hpp"
 #include "nodes/subspace/basis.hpp"
 #include "nodes/subspace/math.hpp"
+#include "pipeline/parallel.hpp"
 
 namespace sparseflow::subspace {
 namespace {
 
-constexpr size_t kSlab = 2048;  ///< Codes that are made dense at a time.
+constexpr size_t kSlab = 256;   ///< Samples that are absorbed at a time.
+constexpr size_t kStrip = 128;  ///< Their columns that stay in cache while every atom reads them.
 constexpr size_t kPanel = 64;   ///< Atoms whose targets come from one matrix product.
+
+/// sums = decay sums - factor weights rows. Codes are sparse enough for this to beat a dense
+/// product.
+void accumulate(const SparseRows& weights, ConstView rows, float factor, float decay, View sums) {
+  for_blocks(rows.cols, kStrip, [&](size_t left, size_t right) {
+    Matrix strip = uninitialized(rows.rows, right - left);
+    for (size_t i = 0; i < rows.rows; ++i)
+      std::copy_n(&rows(i, left), right - left, row(strip, i).data());
+    scale(factor, {strip.data(), strip.size()});
+    for (size_t j = 0; j < sums.rows; ++j) {
+      const auto sum = sums.col_range(left, right).row(j);
+      scale(decay, sum);
+      subtract_rows(sum, strip, weights.columns_of(j), weights.values_of(j), sum);
+    }
+  });
+}
 
 class CpuOnlineRule final : public OnlineRule {
  public:
@@ -20,25 +38,21 @@ class CpuOnlineRule final : public OnlineRule {
       : block_(block), scale_(static_cast<float>(1 / lambda)) {}
 
   std::vector<float> absorb(const Codes& batch, float keep) override {
-    const size_t atoms = state_.atoms.shape(0);
     const size_t count = batch.samples->size();
-    std::vector<float> usage(atoms);
+    std::vector<float> usage(state_.atoms.shape(0));
     for (size_t begin = 0; begin < count; begin += kSlab) {
       const size_t end = std::min(count, begin + kSlab);
-      SparseRows slab;
-      slab.append(batch.coefficients, begin, end);
-      shift_and_scale(slab.values, 0, scale_, slab.values);
-      const Matrix codes = slab.dense(atoms);
+      SparseRows codes;
+      codes.append(batch.coefficients, begin, end);
+      scale(scale_, codes.values);
+      const Matrix dense = codes.dense(usage.size());
+      SparseRows by_atom = codes.transposed(usage.size());
+      for (size_t j = 0; j < usage.size(); ++j) usage[j] += squared_length(by_atom.values_of(j));
+      scale(-1, by_atom.values);
       const float decay = begin == 0 ? keep : 1;
-      multiply(transposed(codes), ConstView(batch.samples->values).row_range(begin, end),
-               state_.sample_products, scale_, decay);
-      for_gram_tiles(transposed(codes), [&](ConstView tile, size_t top, size_t left) {
-        for (size_t i = 0; i < tile.rows; ++i) {
-          float* sums = &state_.code_products(top + i, left);
-          for (size_t j = 0; j < tile.cols; ++j) sums[j] = decay * sums[j] + tile(i, j);
-          if (top == left) usage[top + i] += tile(i, i);
-        }
-      });
+      accumulate(by_atom, dense, 1, decay, state_.code_products);
+      accumulate(by_atom, ConstView(batch.samples->values).row_range(begin, end), scale_, decay,
+                 state_.sample_products);
     }
     return usage;
   }

@@ -13,7 +13,7 @@ namespace sparseflow::subspace {
 namespace {
 
 constexpr size_t kBlock = 256;        ///< Samples that share their matrix products.
-constexpr size_t kDescentBlock = 32;  ///< Samples that one thread takes at a time.
+constexpr size_t kDescentBlock = 64;  ///< Samples that one thread takes at a time.
 
 /// Iterative refinement. The descent works on a rounded Gram matrix; after it, the residual and its
 /// correlations are recomputed from the coefficients that the caller will get. Those decide the
@@ -53,21 +53,32 @@ class BlockSolve {
       const float target = descent_target(static_cast<float>(options_.tolerance), descents);
       for_blocks(work.size(), kDescentBlock, [&](size_t begin, size_t end) {
         descend(packed_, std::span(work).subspan(begin, end - begin), target);
-        for (size_t k = begin; k < end; ++k) settle(open_[k], row(residuals_, k));
+        Scratch scratch;
+        for (size_t k = begin; k < end; ++k) settle(open_[k], row(residuals_, k), scratch);
       });
     }
     SparseRows all;
-    for (SparseRows& code : codes_) {
-      code.end_row();
-      all.append(code, 0, 1);
+    for (const Code& code : codes_) {
+      all.columns.insert(all.columns.end(), code.columns.begin(), code.columns.end());
+      all.values.insert(all.values.end(), code.values.begin(), code.values.end());
+      all.end_row();
     }
     return all;
   }
 
  private:
+  struct Code {
+    std::vector<std::uint32_t> columns;
+    std::vector<float> values;
+  };
+  struct Scratch {
+    std::vector<std::uint32_t> active;
+    std::vector<std::uint32_t> planar;
+    std::vector<float> weights;
+  };
+
   /// Reports on each open sample, and leaves open the ones that need more work.
   std::vector<Descent> check(ConstView residuals, ConstView correlations) {
-    const float smallest_limit = std::ranges::min(basis_.limits);
     std::vector<Descent> work;
     for (size_t k = 0; k < open_.size(); ++k) {
       const size_t i = open_[k];
@@ -77,8 +88,8 @@ class BlockSolve {
       const double residual_square =
           terms.penalty > 0 ? squared_length(residuals.row(k)) : squares_[i];
       const Verdict verdict =
-          judge(terms, static_cast<float>(residual_square), sample.sample_square, smallest_limit,
-                static_cast<float>(options_.tolerance));
+          judge(terms, static_cast<float>(residual_square), sample.sample_square,
+                packed_.smallest_limit, static_cast<float>(options_.tolerance));
       const double lambda = options_.lambda;
       reports_[i] = {lambda * lambda * (0.5 * residual_square + terms.penalty),
                      static_cast<float>(lambda * std::sqrt(residual_square)), verdict.gap,
@@ -93,29 +104,35 @@ class BlockSolve {
   }
 
   /// Writes a sample's code in float32, and moves its coefficients to exactly that code.
-  void settle(size_t i, std::span<float> residual) {
+  void settle(size_t i, std::span<float> residual, Scratch& scratch) {
     const size_t size = basis_.group_size;
+    const size_t groups = packed_.groups;
     float* u = row(coefficients_, i).data();
-    // Finding the active groups without a branch saves a misprediction on each of them.
-    std::vector<std::uint32_t> active(packed_.groups + 1);
-    size_t count = 0;
-    for (size_t g = 0; g < packed_.groups; ++g) {
-      float sum = 0;
-      for (size_t m = 0; m < size; ++m) sum += std::abs(u[m * packed_.slots + packed_.slot_of(g)]);
-      active[count] = g;
-      count += sum > 0 ? 1 : 0;
+    auto& active = scratch.active;
+    active.assign(groups, 0);
+    for (size_t m = 0; m < size; ++m) {
+      for (size_t g = 0; g < groups; ++g) active[g] |= u[m * packed_.slots + g] != 0 ? 1 : 0;
     }
-    SparseRows& code = codes_[i];
+    // Listed in place and without a branch, which would be mispredicted for each active group.
+    size_t count = 0;
+    for (size_t g = 0; g < groups; ++g) {
+      const size_t found = active[g];
+      active[count] = g;
+      count += found;
+    }
+    Code& code = codes_[i];
     code.columns.resize(count * size);
     code.values.resize(count * size);
-    std::vector<std::uint32_t> planar(count * size);
-    std::vector<float> weights(count * size);
+    auto& planar = scratch.planar;
+    auto& weights = scratch.weights;
+    planar.resize(count * size);
+    weights.resize(count * size);
     for (size_t a = 0; a < count; ++a) {
       const size_t g = active[a];
       const size_t first = a * size;
       for (size_t m = 0; m < size; ++m) {
         code.columns[first + m] = g * size + m;
-        planar[first + m] = m * packed_.slots + packed_.slot_of(g);
+        planar[first + m] = m * packed_.slots + g;
         weights[first + m] = u[planar[first + m]];
       }
       map_group(&weights[first], &basis_.to_atoms[g * size * size], size, options_.lambda,
@@ -137,7 +154,7 @@ class BlockSolve {
   Matrix correlations_;
   Matrix coefficients_;
   std::vector<double> squares_;
-  std::vector<SparseRows> codes_;
+  std::vector<Code> codes_;
   std::vector<size_t> open_;
 };
 
