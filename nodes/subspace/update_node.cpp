@@ -4,15 +4,16 @@
 #include "nodes/builtin.hpp"
 #include "nodes/learning/learner_base.hpp"
 #include "nodes/numeric/kernels.hpp"
-#include "nodes/subspace/basis.hpp"
 #include "nodes/subspace/math.hpp"
 #include "nodes/subspace/online_rule.hpp"
+#include "nodes/subspace/start.hpp"
 
 namespace sparseflow {
 namespace {
 
 using subspace::OnlineState;
 
+constexpr size_t kStartSamples = 4096;
 /// A group is reseeded once this many samples in a row have had no use for it.
 constexpr std::uint64_t kIdleSamples = 2048;
 /// How many batches a dictionary without a model is taken to have learned from.
@@ -40,11 +41,15 @@ class SubspaceUpdate final : public LearnerBase {
     rule_ = subspace::cpu_online_rule(block_, lambda_);
   }
 
-  void start(const Vectors& /*samples*/) override {
-    Matrix start = init() ? init()->atoms : zeros(atoms(), dimension());
+  size_t start_samples() const override { return init() ? 1 : kStartSamples; }
+
+  void start(const Vectors& samples) override {
+    Matrix start = init()
+                       ? init()->atoms
+                       : subspace::random_start(samples.values, idle_.size(), group_size_, random_);
     if (init() && counts().batches == 0) counts().batches = kAssumedBatches;
     for (size_t first = 0; first < atoms(); first += block_) {
-      make_orthonormal(View(start).row_range(first, first + block_), random_.fork(first));
+      subspace::make_orthonormal(View(start).row_range(first, first + block_), random_.fork(first));
     }
     rule_->edit([&](OnlineState& state) { state = OnlineState(std::move(start)); });
     needs_history_ = init().has_value();
@@ -80,16 +85,6 @@ class SubspaceUpdate final : public LearnerBase {
   std::string why_no_codes() const override {
     return fmt::format(
         "lambda {} is too large for vectors of this length; lower it, or normalize them", lambda_);
-  }
-
-  /// Directions that the rows lack are filled in at random.
-  static void make_orthonormal(View rows, Random random) {
-    Matrix trial = uninitialized(rows.rows, rows.cols);
-    std::copy_n(rows.data, trial.size(), trial.data());
-    const double length = std::sqrt(squared_length({trial.data(), trial.size()}) / trial.size());
-    while (!subspace::orthonormalize(trial, rows)) {
-      for (float& value : trial) value += (length > 0 ? 1e-3 * length : 1) * random.normal();
-    }
   }
 
   /// A loaded dictionary comes without statistics, and the first batch alone would overwrite it. So
@@ -138,8 +133,8 @@ class SubspaceUpdate final : public LearnerBase {
     }
     std::ranges::copy(sample, row(state.atoms, first).begin());
     for (size_t i = first; i < first + group_size_; i += block_) {
-      make_orthonormal(View(state.atoms).row_range(i, i + block_),
-                       random_.fork(i).fork(counts().batches));
+      subspace::make_orthonormal(View(state.atoms).row_range(i, i + block_),
+                                 random_.fork(i).fork(counts().batches));
     }
     idle_[group] = 0;
   }
