@@ -1,0 +1,73 @@
+#include "nodes/numeric/kernels.hpp"
+#include "nodes/numeric/linalg.hpp"
+#include "tests/support/support.hpp"
+
+namespace sparseflow::test {
+namespace {
+
+TEST_CASE("kernels: agree with plain loops at every length and SIMD level") {
+  const size_t size = GENERATE(1, 7, 33, 64, 301);
+  const Matrix data = scaled(random_matrix(3, size, size), 1, 100);
+  double product = 0;
+  double sum = 0;
+  double squares = 0;
+  Matrix combination = rows_of(data, 0, 1);
+  for (size_t j = 0; j < size; ++j) {
+    product += static_cast<double>(data(0, j)) * data(1, j);
+    sum += data(0, j);
+    combination(0, j) -= 2 * data(2, j) - 0.5F * data(1, j);
+  }
+  for (size_t j = 0; j < size; ++j) squares += std::pow(data(0, j) - sum / size, 2);
+
+  for_each_simd_level([&] {
+    CHECK(dot(row(data, 0), row(data, 1)) == Approx(product).epsilon(1e-12));
+    CHECK(moments(row(data, 0)).squares == Approx(squares).epsilon(1e-10));
+    Matrix out = zeros(1, size);
+    subtract_rows(row(data, 0), data, std::vector<std::uint32_t>{2, 1}, std::vector{2.0F, -0.5F},
+                  row(out, 0));
+    CHECK(largest_difference(out, combination) < 1e-4);
+    const float square = add_scaled(-3, row(combination, 0), row(out, 0));
+    CHECK(square == Approx(4 * squared_length(row(combination, 0))));
+    CHECK(first_not_finite(row(out, 0)) == size);
+    out(0, size / 2) = NAN;
+    CHECK(first_not_finite(row(out, 0)) == size / 2);
+  });
+}
+
+TEST_CASE("kernels: select_smallest finds what sorting finds") {
+  const size_t size = GENERATE(5, 32, 100, 1024);
+  const size_t count = std::min<size_t>(size, GENERATE(1, 5, 40));
+  const float margin = GENERATE(0.0F, 0.3F);
+  const Matrix values = random_matrix(1, size, size + count);
+  std::vector<float> sorted(values.begin(), values.end());
+  std::ranges::sort(sorted);
+  std::vector<std::uint32_t> expected;
+  for (size_t j = 0; j < size; ++j) {
+    if (values(0, j) <= sorted[count - 1] + margin) expected.push_back(j);
+  }
+  for_each_simd_level([&] {
+    std::vector<std::uint32_t> found;
+    select_smallest(row(values, 0), count, margin, found);
+    std::ranges::sort(found);
+    CHECK(found == expected);
+  });
+}
+
+TEST_CASE("linalg: tiled products agree with a plain loop") {
+  const Matrix a = random_matrix(300, 270, 1);
+  Matrix expected = zeros(300, 300);
+  for (size_t i = 0; i < 300; ++i) {
+    for (size_t j = 0; j < 300; ++j) expected(i, j) = static_cast<float>(dot(row(a, i), row(a, j)));
+  }
+  Matrix product = zeros(300, 300);
+  multiply(a, transposed(a), product);
+  CHECK(largest_difference(product, expected) < 1e-3);
+  product.fill(NAN);
+  for_gram_tiles(a, [&](ConstView tile, size_t top, size_t left) {
+    for (size_t i = 0; i < tile.rows; ++i) std::ranges::copy(tile.row(i), &product(top + i, left));
+  });
+  CHECK(largest_difference(product, expected) < 1e-3);
+}
+
+}  // namespace
+}  // namespace sparseflow::test

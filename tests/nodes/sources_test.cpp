@@ -1,0 +1,175 @@
+#include <opencv2/imgcodecs.hpp>
+
+#include "nodes/files/npy.hpp"
+#include "tests/support/support.hpp"
+
+namespace sparseflow::test {
+namespace {
+
+constexpr size_t kHeader = 128;
+const fs::path kSamples = SPARSEFLOW_SOURCE_DIR "/examples/data";
+
+struct Frames : Workspace {
+  void put_image(const std::string& name, const cv::Mat& image) const {
+    fs::create_directories((*this / name).parent_path());
+    cv::imwrite(*this / name, image);
+  }
+  void put_grey(const std::string& name, int level) const {
+    put_image(name, cv::Mat(1, 1, CV_8U, level));
+  }
+
+  std::vector<std::string> at(const std::string& path, std::vector<std::string> more = {}) const {
+    more.push_back("in.path=" + (*this / path).string());
+    return more;
+  }
+
+  /// Every saved pixel, from 0 to 255.
+  std::vector<long> levels(const std::string& path, std::vector<std::string> more = {}) {
+    last = run(nodes, at(path, std::move(more))).folder;
+    const std::string bytes = read_file(last / "kept/data.npy");
+    std::vector<long> result;
+    for (size_t i = kHeader; i < bytes.size(); i += sizeof(float)) {
+      float value = 0;
+      std::memcpy(&value, &bytes[i], sizeof value);
+      result.push_back(std::lround(255 * value));
+    }
+    return result;
+  }
+
+  std::string refusal(const std::string& path) { return failure<DataError>(nodes, at(path)); }
+
+  const std::string nodes = R"("in": {"type": "load_frames", "path": "set later"},
+                               "kept": {"type": "save", "input": "in", "index": true})";
+  fs::path last;
+};
+
+using Levels = std::vector<long>;
+
+TEST_CASE_METHOD(Frames, "frames: folders and globs come in natural order, without stray files") {
+  put_grey("set [1]/=cats/frame10.PNG", 3);
+  put_grey("set [1]/=cats/Frame2.png", 2);
+  put_grey("set [1]/=cats/frame01.bmp", 1);
+  put_grey("set [1]/dogs é/a.pgm", 4);
+  for (const char* stray : {"Thumbs.db", "notes.txt", "._frame2.png", ".cache/a.png"}) {
+    put(std::string("set [1]/") + stray, std::string("not a picture"));
+  }
+  fs::create_directory_symlink("..", *this / "set [1]/dogs é/up");
+  CHECK(levels("set [1]") == Levels{1, 2, 3, 4});
+  check_mentions(read_file(last / "kept/index.csv"), {",\"'=cats\",", ",\"dogs é\","});
+  CHECK(levels("set [1]/*/frame*") == Levels{1, 3});
+  CHECK(levels("set [1]", {"in.start=1", "in.step=2", "in.repeat=2"}) == Levels{2, 4, 2, 4});
+  CHECK(levels("set [1]", {"in.count=3", "in.repeat=2"}) == Levels{1, 2, 3, 1, 2, 3});
+  check_mentions(failure<DataError>(nodes, at("set [1]", {"in.start=4"})), {"only 4 frames"});
+}
+
+TEST_CASE_METHOD(Frames, "frames: colour, depth and pages") {
+  put_image("colour.png", cv::Mat(1, 1, CV_8UC3, cv::Scalar(0, 100, 200)));
+  CHECK(levels("colour.png", {"in.color=true"}) == Levels{200, 100, 0});
+  check_mentions(read_file(last / "kept/data.npy"), {"(1, 1, 1, 3)"});
+  put_image("colour.png", cv::Mat(1, 1, CV_8UC3, cv::Scalar(10, 100, 200)));
+  CHECK(levels("colour.png") == Levels{120});
+  put_image("deep.png", cv::Mat(1, 1, CV_16U, 257 * 9));
+  CHECK(levels("deep.png", {"in.color=true"}) == Levels{9, 9, 9});
+  cv::imwrite(*this / "pages.tif", std::vector{cv::Mat(1, 1, CV_8U, 5), cv::Mat(1, 1, CV_8U, 6)});
+  CHECK(levels("pages.tif") == Levels{5, 6});
+}
+
+TEST_CASE_METHOD(Frames, "frames: video has its range expanded, and its frames counted exactly") {
+  std::string video = "YUV4MPEG2 W2 H2 F25:1 C444\n";
+  for (const int luma : {5, 16, 89, 235}) {
+    video += "FRAME\n" + std::string(4, static_cast<char>(luma)) + std::string(8, '\x80');
+  }
+  put("ramp.y4m", video);
+  CHECK(levels("ramp.y4m", {"in.step=2"}) == Levels{0, 0, 0, 0, 85, 85, 85, 85});
+  CHECK(levels("ramp.y4m", {"in.start=3", "in.color=true"}) == Levels(12, 255));
+  fs::copy(kSamples / "pan.mp4", *this / "pan.mp4");
+  CHECK(run(nodes, at("pan.mp4")).summary("in")["items"] == 96);
+}
+
+TEST_CASE_METHOD(Frames, "frames: a missing, cut, mismatched or NaN file is named") {
+  check_mentions(refusal("absent.mp4"), {"\"in\"", "absent.mp4", "No such file"});
+  put("notes.txt", std::string(3000, 'a'));
+  check_mentions(refusal("notes.txt"), {"notes.txt", "not an image or a video"});
+  for (const char* name : {"pan.mp4", "photos/camera.jpg"}) {
+    const std::string bytes = read_file(kSamples / name);
+    put(name, bytes.substr(0, bytes.size() / 2));
+    check_mentions(refusal(name), {name, "cut short"});
+  }
+  put_grey("mixed/1.png", 0);
+  put_image("mixed/2.png", cv::Mat(2, 3, CV_8U, 1));
+  check_mentions(refusal("mixed"), {"\"kept\"", "2.png is 3 x 2"});
+  cv::Mat holed(2, 3, CV_32F, 1);
+  holed.at<float>(1, 2) = NAN;
+  put_image("holed.tif", holed);
+  check_mentions(refusal("holed.tif"), {"holed.tif", "row 1, column 2", "NaN"});
+}
+
+TEST_CASE_METHOD(Frames, "frames: public videos have their known length and upright size") {
+  const auto folder = public_data("data/video");
+  if (!folder) return;
+  const std::map<std::string, std::string> shapes{{"iphone_rotated.mov", "(66, 568, 320)"},
+                                                  {"realshort.mp4", "(36, 240, 320)"},
+                                                  {"newtonscradle.gif", "(36, "}};
+  for (const auto& entry : shapes) {
+    const Output out = run(nodes, at(*folder / entry.first));
+    check_mentions(read_file(out.folder / "kept/data.npy").substr(10, 100), {entry.second});
+  }
+}
+
+const std::string kVectors = R"("x": {"type": "load_vectors", "path": "x.npy"},
+                                "kept": {"type": "save", "input": "x"})";
+
+std::string npy_file(const std::string& type, bool fortran, const std::string& shape,
+                     const std::string& data) {
+  const std::string text = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}), }}\n",
+                                       type, fortran ? "True" : "False", shape);
+  return std::string("\x93NUMPY\x01") + '\0' + static_cast<char>(text.size()) + '\0' + text + data;
+}
+
+TEST_CASE_METHOD(Workspace, "vectors: types, orders and byte orders read alike") {
+  using namespace std::string_literals;
+  const Matrix expected{{1, 2, 3}, {4, 5, 6}};
+  put("x.npy", npy_file("|u1", false, "2, 3", "\1\2\3\4\5\6"));
+  CHECK(same(run(kVectors).saved("kept"), expected));
+  CHECK(same(
+      run(kVectors, {"x.vectors_in=columns", "x.start=1", "x.count=1", "x.repeat=2"}).saved("kept"),
+      Matrix{{2, 5}, {2, 5}}));
+  put("x.npy", npy_file(">i2", true, "2, 3", "\0\1\0\4\0\2\0\5\0\3\0\6"s));
+  CHECK(same(run(kVectors).saved("kept"), expected));
+  put("x.npy", npy_file("<f2", false, "2,", "\x00\x3c\x00\xc1"s));
+  CHECK(same(run(kVectors).saved("kept"), Matrix{{1, -2.5}}));
+}
+
+TEST_CASE_METHOD(Workspace, "vectors: bad files and values are named") {
+  const auto refusal = [&](const std::string& bytes) {
+    put("x.npy", bytes);
+    return failure<DataError>(kVectors);
+  };
+  check_mentions(refusal("1,2,3\n4,5,6\n7,8,9\n"), {"x.npy", "not a .npy file"});
+  check_mentions(refusal(npy_file("<f4", false, "9000000000000000000, 3", "1234")), {"cut short"});
+  check_mentions(refusal(npy_file("<c8", false, "1, 1", "12345678")), {"'<c8'"});
+  check_mentions(refusal(npy_file("|u1", false, "1, 2, 2", "1234")), {"(1, 2, 2)"});
+
+  Matrix holed = random_matrix(40, 3, 1);
+  holed(30, 2) = NAN;
+  put("x.npy", holed);
+  check_mentions(failure<DataError>(kVectors), {"\"x\"", "x.npy", "value 2 of vector 30", "NaN"});
+  const std::string limited = kVectors + R"(, "few": {"type": "limit", "input": "x", "count": 30})";
+  CHECK(same(run(limited, {"kept.input=few"}).saved("kept"), rows_of(holed, 0, 30)));
+}
+
+TEST_CASE_METHOD(Workspace, "dictionary: the wrong width, grouping or values are refused") {
+  const std::string nodes = kVectors + R"(, "d": {"type": "load_dictionary", "path": "d.npy"},
+      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "d"})";
+  put("x.npy", random_matrix(4, 3, 1));
+  put("d.npy", random_matrix(3, 5, 1));
+  check_mentions(failure<DataError>(nodes),
+                 {"\"codes\"", "vectors of 3 values", "d.npy has atoms of 5"});
+  CHECK(run(nodes, {"d.atoms_in=columns", "kept.input=codes"}).saved("kept").shape(1) == 5);
+  check_mentions(failure<DataError>(nodes, {"d.group_size=2"}), {"3 atoms", "groups of 2"});
+  put("d.npy", Matrix{{1, INFINITY, 0}});
+  check_mentions(failure<DataError>(nodes), {"d.npy", "infinite"});
+}
+
+}  // namespace
+}  // namespace sparseflow::test

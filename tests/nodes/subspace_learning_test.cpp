@@ -1,0 +1,234 @@
+#include "nodes/numeric/kernels.hpp"
+#include "nodes/subspace/online_rule.hpp"
+#include "tests/support/certificate.hpp"
+#include "tests/support/support.hpp"
+
+namespace sparseflow::test {
+namespace {
+
+const std::string kLearn = R"(
+    "x": {"type": "load_vectors", "path": "x.npy"},
+    "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model", "lambda": 0.5, "batch": 100},
+    "model": {"type": "subspace_update", "input": "codes", "atoms": 32})";
+
+Matrix orthonormal_groups(size_t atoms, size_t dimension, size_t size, std::uint64_t seed) {
+  return subspace::Basis({random_matrix(atoms, dimension, seed), size}, subspace::Energy::e2).rows;
+}
+
+/// Each sample mixes two of the planted subspaces, with a little noise.
+Matrix planted_samples(const Matrix& planted, size_t size, size_t count) {
+  Random random(3);
+  Matrix samples = scaled(random_matrix(count, planted.shape(1), 4), 0.02F);
+  for (size_t i = 0; i < 2 * count; ++i) {
+    const size_t first = size * random.below(planted.shape(0) / size);
+    for (size_t m = 0; m < size; ++m) {
+      add_scaled(static_cast<float>(2 * random.normal()), row(planted, first + m),
+                 row(samples, i / 2));
+    }
+  }
+  return samples;
+}
+
+/// The mean squared cosine between the worst recovered planted subspace and its best match.
+double worst_recovery(const Matrix& planted, const Matrix& learned, size_t size) {
+  double worst = 1;
+  for (size_t p = 0; p < planted.shape(0); p += size) {
+    double best = 0;
+    for (size_t l = 0; l < learned.shape(0); l += size) {
+      double overlap = 0;
+      for (size_t k = 0; k < size * size; ++k) {
+        overlap += std::pow(dot(row(planted, p + k / size), row(learned, l + k % size)), 2);
+      }
+      best = std::max(best, overlap / size);
+    }
+    worst = std::min(worst, best);
+  }
+  return worst;
+}
+
+double held_out_energy(const Matrix& atoms, const Matrix& samples, double lambda) {
+  const Dictionary dictionary{atoms, 2};
+  const auto solution = subspace::coordinate_solver(dictionary, {.lambda = lambda})->solve(samples);
+  return certify(dictionary, samples, solution.coefficients.dense(atoms.shape(0)),
+                 {.lambda = lambda})
+      .mean_energy;
+}
+
+TEST_CASE("polar: a hand-worked matrix, and one without full rank") {
+  Matrix out = zeros(2, 2);
+  REQUIRE(subspace::orthonormalize(Matrix{{1, 2}, {0, 1}}, out));
+  CHECK(largest_difference(out, scaled(Matrix{{1, 1}, {-1, 1}}, std::sqrt(0.5F))) < 1e-6);
+  CHECK(!subspace::orthonormalize(Matrix{{1, 2}, {2, 4}}, out));
+}
+
+/// The rule as written on paper, on dense codes.
+void plain_online_step(subspace::OnlineState& state, const Matrix& codes, const Matrix& samples,
+                       size_t size) {
+  const size_t atoms = codes.shape(1);
+  for (size_t j = 0; j < atoms; ++j) {
+    scale(0.5F, row(state.code_products, j));
+    scale(0.5F, row(state.sample_products, j));
+    for (size_t i = 0; i < codes.shape(0); ++i) {
+      add_scaled(codes(i, j), row(codes, i), row(state.code_products, j));
+      add_scaled(codes(i, j), row(samples, i), row(state.sample_products, j));
+    }
+  }
+  for (size_t first = 0; first < atoms; first += size) {
+    Matrix target = rows_of(state.sample_products, first, first + size);
+    for (size_t k = 0; k < size * atoms; ++k) {
+      const size_t other = k / size;
+      if (other / size == first / size) continue;
+      add_scaled(-state.code_products(first + k % size, other), row(state.atoms, other),
+                 row(target, k % size));
+    }
+    subspace::orthonormalize(target, View(state.atoms).row_range(first, first + size));
+  }
+}
+
+TEST_CASE("online rule: agrees with the plain loop") {
+  const size_t size = GENERATE(1, 2, 3, 5);
+  const size_t dimension = GENERATE(30, 150);
+  CAPTURE(size, dimension);
+  subspace::OnlineState plain(orthonormal_groups(150, dimension, size, 1));
+  const auto rule = subspace::cpu_online_rule(size, 0.5);
+  rule->edit([&](subspace::OnlineState& state) { state = plain; });
+  for (std::uint64_t t = 0; t < 2; ++t) {
+    Vectors samples(300, dimension);
+    samples.values = random_matrix(300, dimension, 10 + t);
+    Codes batch;
+    batch.coefficients = subspace::coordinate_solver({plain.atoms, size}, {.lambda = 0.5})
+                             ->solve(samples.values)
+                             .coefficients;
+    batch.samples = share(samples);
+    rule->absorb(batch, 0.5F);
+    rule->sweep();
+    plain_online_step(plain, batch.coefficients.dense(150), samples.values, size);
+    CHECK(largest_difference(rule->snapshot(size)->atoms, plain.atoms) < 1e-3);
+  }
+}
+
+TEST_CASE_METHOD(Workspace, "learning: planted subspaces are recovered") {
+  const size_t size = GENERATE(1, 2, 3);
+  CAPTURE(size);
+  const Matrix planted = orthonormal_groups(12 * size, 40, size, 1);
+  put("x.npy", planted_samples(planted, size, 20000));
+  const Output out = run(
+      kLearn, {fmt::format("model.group_size={}", size), fmt::format("model.atoms={}", 16 * size)});
+  CHECK(worst_recovery(planted, out.dictionary("model"), size) > 0.97);
+  CHECK(worst_recovery(planted, orthonormal_groups(16 * size, 40, size, 2), size) < 0.3);
+  CHECK(out.summary("codes")["unconverged"] == 0);
+}
+
+struct Planted : Workspace {
+  Planted() { put("x.npy", samples); }
+
+  const Matrix planted = orthonormal_groups(24, 40, 2, 1);
+  const Matrix samples = planted_samples(planted, 2, 6000);
+};
+
+TEST_CASE_METHOD(Planted, "learning: the data's scale changes nothing") {
+  const Matrix expected = run(kLearn).dictionary("model");
+  const float unit = GENERATE(0x1p-70F, 0x1p70F);
+  put("x.npy", scaled(samples, unit));
+  const Output out = run(kLearn, {fmt::format("codes.lambda={}", 0.5 * unit)});
+  CHECK(largest_difference(out.dictionary("model"), expected) < 1e-5);
+}
+
+TEST_CASE_METHOD(Planted, "learning: a blank opening of any length does no harm") {
+  const auto after_blanks = [&](size_t blanks) {
+    Matrix padded = zeros(blanks + 6000, 40);
+    std::ranges::copy(samples, &padded(blanks, 0));
+    put("x.npy", padded);
+    return run(kLearn).dictionary("model");
+  };
+  CHECK(same(after_blanks(5000), after_blanks(20000)));
+  put("x.npy", zeros(10, 40));
+  check_mentions(failure<DataError>(kLearn), {"every vector is zero"});
+}
+
+TEST_CASE_METHOD(Planted, "learning: E1 keeps atoms at length 1 and lowers the energy") {
+  put("noise.npy", random_matrix(32, 40, 9));
+  const Output out = run(kLearn, {"codes.energy=E1", "x.repeat=5", "model.forget=300",
+                                  "model.init=" + (*this / "noise.npy").string()});
+  CHECK(largest_difference(unit_rows(out.dictionary("model")), out.dictionary("model")) < 1e-5);
+  const std::string lines = read_file(out.folder / "metrics.jsonl");
+  const double first = parse_json(lines.substr(0, lines.find('\n')))["energy"];
+  CHECK(out.summary("codes")["last_batch"]["energy"] < 0.7 * first);
+  CHECK(out.summary("codes")["unconverged"] == 0);
+}
+
+TEST_CASE_METHOD(Planted,
+                 "learning: init continues without a setback, and idle groups are reseeded") {
+  const Matrix held_out = rows_of(samples, 5000, 6000);
+  put("start.npy", planted);
+  const std::vector<std::string> from_file{"model.atoms=24",
+                                           "model.init=" + (*this / "start.npy").string()};
+  auto briefly = from_file;
+  briefly.insert(briefly.end(), {"x.count=20", "codes.batch=10"});
+  CHECK(held_out_energy(run(kLearn, briefly).dictionary("model"), held_out, 0.5) <
+        1.002 * held_out_energy(planted, held_out, 0.5));
+
+  // The last pair points where these samples never go.
+  Matrix start = orthonormal_groups(24, 40, 2, 5);
+  Matrix flat = samples;
+  for (size_t j = 38; j < 40; ++j) {
+    for (size_t i = 0; i < flat.shape(0); ++i) flat(i, j) = 0;
+    for (size_t i = 0; i < 22; ++i) start(i, j) = 0;
+    for (size_t k = 0; k < 40; ++k) start(j - 16, k) = k == j ? 1 : 0;
+  }
+  put("start.npy", start);
+  put("x.npy", flat);
+  const Output out = run(kLearn, from_file);
+  CHECK(out.summary("model")["reseeded"] == 1);
+  CHECK(std::abs(out.dictionary("model")(22, 38)) < 0.5);
+}
+
+TEST_CASE_METHOD(Planted,
+                 "learning: a model describes itself, and lends its settings when loaded") {
+  const Output out = run(kLearn, {"x.count=250"});
+  const Json model = out.json("model/model.json");
+  CHECK(model["format_version"] == 1);
+  CHECK(model["samples_seen"] == 250);
+  CHECK(model["preprocessing"][0]["type"] == "load_vectors");
+  const std::string use = R"(
+      "x": {"type": "load_vectors", "path": "x.npy", "count": 50},
+      "model": {"type": "load_dictionary", "path": "out1/model"},
+      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model"},
+      "kept": {"type": "save", "input": "codes"})";
+  CHECK(certify({out.dictionary("model"), 2}, rows_of(samples, 0, 50), run(use).saved("kept"),
+                {.lambda = 0.5})
+            .worst_gap <= 1e-3);
+
+  Json newer = model;
+  newer["format_version"] = 2;
+  put("out1/model/model.json", json_text(newer));
+  check_mentions(failure<DataError>(use), {"model.json", "format 2"});
+}
+
+TEST_CASE_METHOD(Planted, "learning: settings that cannot work are refused") {
+  check_mentions(failure<DataError>(kLearn, {"codes.lambda=1000"}),
+                 {"\"model\"", "lambda 1000 is too large"});
+  check_mentions(failure<DataError>(kLearn, {"codes.lambda=1000", "x.count=7"}), {"first 7"});
+  check_mentions(failure<ConfigError>(kLearn, {"model.group_size=3"}), {"32 atoms", "groups of 3"});
+  check_mentions(failure<ConfigError>(kLearn, {"codes.tolerance=1e-9"}), {"float32"});
+}
+
+TEST_CASE_METHOD(Workspace, "learning: the reference images give the reference's held-out energy") {
+  const auto data = public_data("");
+  if (!data) return;
+  const Output out = run(R"(
+      "images": {"type": "load_frames", "path": "set below", "repeat": 80},
+      "white": {"type": "whiten", "input": "images", "edges": "wrap"},
+      "patches": {"type": "sample_patches", "input": "white", "per_frame": 128},
+      "mixed": {"type": "shuffle", "input": "patches"},
+      "x": {"type": "normalize", "input": "mixed"},
+      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model"},
+      "model": {"type": "subspace_update", "input": "codes"})",
+                         {"images.path=" + (*data / "data/olshausen").string()});
+  CHECK(out.summary("model")["items"] == 102400);
+  CHECK(held_out_energy(out.dictionary("model"),
+                        read_matrix(*data / "reference/patches_held_out.npy"), 1) <= 64.3);
+}
+
+}  // namespace
+}  // namespace sparseflow::test

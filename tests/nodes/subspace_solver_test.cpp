@@ -1,0 +1,110 @@
+#include "tests/support/certificate.hpp"
+#include "tests/support/support.hpp"
+
+namespace sparseflow::test {
+namespace {
+
+using subspace::Energy;
+using subspace::SolverOptions;
+
+subspace::Solution solve(const Dictionary& dictionary, const Matrix& samples,
+                         const SolverOptions& options) {
+  return subspace::coordinate_solver(dictionary, options)->solve(samples);
+}
+
+/// Checks the solver's codes, and its account of them, against the independent certificate.
+Certificate check_certified(const Dictionary& dictionary, const Matrix& samples,
+                            const SolverOptions& options) {
+  Certificate truth;
+  for_each_simd_level([&] {
+    const subspace::Solution solution = solve(dictionary, samples, options);
+    truth = certify(dictionary, samples, solution.coefficients.dense(dictionary.atoms.shape(0)),
+                    options);
+    CHECK(truth.worst_gap <= options.tolerance);
+    CHECK(std::ranges::all_of(solution.reports, &subspace::SampleReport::certified));
+    double energy = 0;
+    for (const auto& report : solution.reports) energy += report.energy / samples.shape(0);
+    CHECK(energy == Approx(truth.mean_energy).epsilon(1e-4));
+  });
+  return truth;
+}
+
+TEST_CASE("solver: hand-worked codes") {
+  const auto slanted = solve({Matrix{{2, 0, 0}, {1, 1, 0}}, 2}, Matrix{{3, 4, 12}}, {});
+  CHECK(largest_difference(slanted.coefficients.dense(2), Matrix{{-0.4F, 3.2F}}) < 1e-3);
+  CHECK(slanted.reports[0].energy == Approx(76.5));
+  const auto upright = solve({Matrix{{1, 0, 0, 0}, {0, 1, 0, 0}}, 2}, Matrix{{3, 4, 0, 0}}, {});
+  CHECK(largest_difference(upright.coefficients.dense(2), Matrix{{2.4F, 3.2F}}) < 1e-3);
+  // Under E1, minimising (10 - 2 s)² / 2 + s gives s = 4.75.
+  const auto lasso = solve({Matrix{{2, 0}}, 1}, Matrix{{10, 1}}, {.energy = Energy::e1});
+  CHECK(lasso.coefficients.dense(1)(0, 0) == Approx(4.75).margin(1e-3));
+}
+
+TEST_CASE("solver: codes are certified for any group size, shape and energy") {
+  const size_t size = GENERATE(1, 2, 3, 4, 7);
+  const size_t groups = GENERATE(3, 37, 70);
+  const Energy energy = GENERATE(Energy::e2, Energy::e1);
+  CAPTURE(size, groups, energy);
+  check_certified({unit_rows(random_matrix(groups * size, 45, groups)), size},
+                  random_matrix(19, 45, size), {.lambda = 0.7, .energy = energy});
+}
+
+TEST_CASE("solver: awkward dictionaries and samples are certified") {
+  const size_t size = GENERATE(1, 2, 3);
+  const Energy energy = GENERATE(Energy::e2, Energy::e1);
+  CAPTURE(size, energy);
+  Dictionary dictionary{unit_rows(random_matrix(60, 24, 5)), size};
+  Matrix& atoms = dictionary.atoms;
+  Matrix samples = random_matrix(12, 24, 6);
+  const auto blend = [&](size_t to, size_t from, float keep, float take) {
+    for (size_t j = 0; j < 24; ++j) atoms(to, j) = keep * atoms(to, j) + take * atoms(from, j);
+  };
+  SECTION("duplicate and zero atoms, zero samples and a sample that is an atom") {
+    blend(1, 0, 0, -2);
+    for (size_t i = 6; i < 12; ++i) blend(i + 6, i, 0, 1);
+    for (size_t i = 24; i < 31; ++i) blend(i, 0, 0, 0);
+    std::ranges::fill(row(samples, 0), 0);
+    for (size_t j = 0; j < 24; ++j) samples(1, j) = 9 * atoms(6, j);
+  }
+  SECTION("nearly parallel atoms of very different lengths") {
+    for (size_t i = 1; i < 60; i += 2) blend(i, i - 1, 0.02F, 1);
+    for (size_t i = 0; i < 60; ++i) blend(i, i, 0, std::pow(3.0F, static_cast<float>(i % 5) - 2));
+  }
+  SECTION("atoms and samples that share a large mean") {
+    atoms = unit_rows(scaled(atoms, 1, 0.4F));
+    samples = scaled(samples, 1, 3);
+  }
+  check_certified(dictionary, samples, {.lambda = 0.5, .energy = energy});
+}
+
+TEST_CASE("solver: any scale, a small lambda and a tight tolerance are certified") {
+  const Dictionary dictionary{random_matrix(64, 32, 1), 2};
+  const Matrix samples = random_matrix(300, 32, 2);
+  const float unit = GENERATE(1e-20F, 1e20F);
+  check_certified(dictionary, scaled(samples, unit), {.lambda = unit});
+  check_certified(dictionary, rows_of(samples, 0, 5), {.lambda = 0.02});
+  check_certified(dictionary, rows_of(samples, 0, 20), {.tolerance = 2e-5});
+}
+
+TEST_CASE("solver: what float32 cannot certify is not called certified") {
+  const Dictionary dictionary{random_matrix(32, 16, 1), 2};
+  const Matrix samples = random_matrix(4, 16, 2);
+  const auto reports = solve(dictionary, samples, {.lambda = 1e-7}).reports;
+  CHECK(std::ranges::none_of(reports, &subspace::SampleReport::certified));
+  check_mentions(message_of<DataError>([&] { solve(dictionary, scaled(samples, 1e20F), {}); }),
+                 {"normalize"});
+}
+
+TEST_CASE("solver: the reference workload is certified") {
+  const auto folder = public_data("reference");
+  if (!folder) return;
+  const Matrix samples = read_matrix(*folder / "patches_held_out.npy");
+  const Matrix atoms = read_matrix(*folder / "dictionary_groups_of_2.npy");
+  CHECK(check_certified({atoms, 2}, samples, {}).mean_energy == Approx(64.01).margin(0.01));
+  for (const size_t size : {1, 3, 4}) {
+    check_certified({rows_of(atoms, 0, 504), size}, rows_of(samples, 0, 200), {});
+  }
+}
+
+}  // namespace
+}  // namespace sparseflow::test

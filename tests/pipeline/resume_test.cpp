@@ -1,0 +1,99 @@
+#include "pipeline/run_folder.hpp"
+#include "tests/support/support.hpp"
+
+namespace sparseflow::test {
+namespace {
+
+const std::string kEverything = R"(
+    "movie": {"type": "load_frames", "path": ")" SPARSEFLOW_SOURCE_DIR R"(/examples/data/pan.mp4",
+              "step": 2, "count": 3, "repeat": 2},
+    "white": {"type": "whiten", "input": "movie"},
+    "patches": {"type": "sample_patches", "input": "white", "size": 4, "per_frame": 800},
+    "mixed": {"type": "shuffle", "input": "patches", "buffer": 100},
+    "standard": {"type": "normalize", "input": "mixed"},
+    "codes": {"type": "subspace_infer", "input": "standard", "dictionary": "subspaces", "batch": 300, "lag": 2},
+    "subspaces": {"type": "subspace_update", "input": "codes", "atoms": 24},
+    "kept": {"type": "save", "input": "codes", "index": true},
+    "x": {"type": "load_vectors", "path": "x.npy", "repeat": 3},
+    "few": {"type": "limit", "input": "x", "count": 250},
+    "local": {"type": "llc_infer", "input": "few", "dictionary": "codebook", "batch": 32},
+    "codebook": {"type": "llc_update", "input": "local", "atoms": 12, "init_samples": 150},
+    "known": {"type": "load_dictionary", "path": "x.npy"},
+    "near": {"type": "llc_encode", "input": "standard", "dictionary": "known"},
+    "encoded": {"type": "llc_encode", "input": "mixed", "dictionary": "codebook"},
+    "result": {"type": "save", "input": "encoded"})";
+
+const std::string kCopy = R"("x": {"type": "load_vectors", "path": "x.npy", "repeat": 50},
+                             "copy": {"type": "save", "input": "x"})";
+
+struct Resumable : Workspace {
+  Resumable() { put("x.npy", random_matrix(100, 16, 1)); }
+
+  const RunOptions stop_early{.out = *this / "run", .max_seconds = 0};
+  const RunOptions resume{.out = *this / "run", .resume = true};
+};
+
+TEST_CASE_METHOD(Resumable,
+                 "resume: every node type gives the same bytes with any threads and stops") {
+  const Config parsed = config(kEverything);
+  for (const NodeType& type : registry.types()) {
+    INFO(type.name << " must be part of this test");
+    CHECK(std::ranges::count(parsed.nodes, &type, &NodeConfig::type) > 0);
+  }
+  const Output unbroken = run(kEverything, {}, {.out = {}, .threads = 1});
+  CHECK(run(kEverything, {}, {.out = {}, .threads = 4}).results() == unbroken.results());
+  int stops = 0;
+  CHECK(run_in_pieces(kEverything, {}, stops).results() == unbroken.results());
+  CHECK(stops > 10);
+
+  Pipeline again(read_config(unbroken.folder / "config.json", registry));
+  sparseflow::run(again, {.out = *this / "again"});
+  CHECK(Output{*this / "again"}.results() == unbroken.results());
+}
+
+TEST_CASE_METHOD(Resumable, "resume: work done after the checkpoint is done again, once") {
+  run(kCopy, {}, stop_early);
+  fs::copy(*this / "run/checkpoint", *this / "old");
+  const auto expected = run(kCopy, {}, resume).results();
+  fs::remove(*this / "run" / kSummaryFile);
+  fs::rename(*this / "old", *this / "run/checkpoint");
+  CHECK(run(kCopy, {}, resume).results() == expected);
+  CHECK(run(kCopy, {}, resume).saved("copy").shape(0) == 5000);
+}
+
+TEST_CASE_METHOD(Resumable, "resume: a changed config, input or checkpoint is refused") {
+  run(kCopy, {}, stop_early);
+  const auto refusal = [&](const std::vector<std::string>& overrides = {}) {
+    return message_of<std::runtime_error>([&] { run(kCopy, overrides, resume); });
+  };
+  const std::string checkpoint = read_file(*this / "run/checkpoint/state");
+  SECTION("config") {
+    check_mentions(refusal({"x.repeat=2"}), {"x/repeat is 50", "now 2"});
+    CHECK_NOTHROW(run(kCopy, {"checkpoint_seconds=5"}, resume));
+  }
+  SECTION("input") {
+    put("x.npy", random_matrix(101, 16, 1));
+    check_mentions(refusal(), {"x.npy has changed"});
+  }
+  SECTION("damage") {
+    put("run/checkpoint/state", checkpoint.substr(0, checkpoint.size() - 1));
+    check_mentions(refusal(), {"checksum"});
+  }
+  SECTION("newer format") {
+    put("run/checkpoint/state", "sparseflow checkpoint 2 0\n");
+    check_mentions(refusal(), {"format 2"});
+  }
+}
+
+TEST_CASE_METHOD(Resumable, "folder: one in use or with other files in it is left alone") {
+  put("run/notes.txt", std::string("mine"));
+  check_mentions(message_of<ConfigError>([&] { run(kCopy, {}, stop_early); }), {"not empty"});
+  check_mentions(message_of<ConfigError>([&] { run(kCopy, {}, resume); }), {"not empty"});
+  CHECK(read_file(*this / "run/notes.txt") == "mine");
+  fs::remove(*this / "run/notes.txt");
+  const RunFolder other(*this / "run", config(kCopy), false);
+  check_mentions(message_of<ConfigError>([&] { run(kCopy, {}, resume); }), {"another run"});
+}
+
+}  // namespace
+}  // namespace sparseflow::test

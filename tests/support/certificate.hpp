@@ -1,0 +1,16 @@
+#pragma once
+
+#include "nodes/subspace/solver.hpp"
+
+namespace sparseflow::test {
+
+struct Certificate {
+  double mean_energy = 0;
+  double worst_gap = 0;
+};
+
+/// The energies and duality gaps of these codes, by plain loops in double.
+Certificate certify(const Dictionary& dictionary, const Matrix& samples, const Matrix& codes,
+                    const subspace::SolverOptions& options);
+
+}  // namespace sparseflow::test
