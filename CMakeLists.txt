@@ -18,6 +18,7 @@ find_package(xtensor REQUIRED)
 set(BLA_VENDOR OpenBLAS)
 find_package(xtensor-blas REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
+pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
 pkg_check_modules(LIBAV REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswscale)
 
 # OpenCV's own CMake package needs all of its modules installed; three are enough here.
@@ -30,6 +31,7 @@ foreach(module core imgproc imgcodecs)
 endforeach()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS pipeline/*.cpp nodes/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/subspace/cuda/[^/]*$")
 add_library(sparseflow STATIC ${library_sources})
 add_library(sparseflow::sparseflow ALIAS sparseflow)
 target_compile_features(sparseflow PUBLIC cxx_std_20)
@@ -37,8 +39,31 @@ target_compile_options(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-er
 target_include_directories(sparseflow PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sparseflow
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json xtensor
-  PRIVATE hwy::hwy PkgConfig::FFTW PkgConfig::LIBAV sparseflow_opencv TBB::tbb xtensor-blas)
+  PRIVATE hwy::hwy PkgConfig::FFTW PkgConfig::LIBAV PkgConfig::TIFF sparseflow_opencv TBB::tbb
+          xtensor-blas)
 target_precompile_headers(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/pipeline/registry.hpp>)
+
+include(CheckLanguage)
+check_language(CUDA)
+include(CMakeDependentOption)
+cmake_dependent_option(SPARSEFLOW_CUDA "Build the CUDA back end" ON CMAKE_CUDA_COMPILER OFF)
+set(cuda_dir nodes/subspace/cuda)
+if(SPARSEFLOW_CUDA)
+  set(CMAKE_CUDA_ARCHITECTURES all-major CACHE STRING "The GPUs to compile for")
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  # The kernels stand alone, so that nvcc sees none of the other libraries.
+  add_library(sparseflow_kernels OBJECT ${cuda_dir}/solver_kernels.cu ${cuda_dir}/update_kernels.cu)
+  target_compile_features(sparseflow_kernels PRIVATE cuda_std_17)
+  target_include_directories(sparseflow_kernels PRIVATE ${PROJECT_SOURCE_DIR})
+  target_sources(sparseflow PRIVATE $<TARGET_OBJECTS:sparseflow_kernels>
+    ${cuda_dir}/device.cpp ${cuda_dir}/online_rule.cpp ${cuda_dir}/solver.cpp)
+  set_source_files_properties(${cuda_dir}/device.cpp PROPERTIES
+    COMPILE_DEFINITIONS SPARSEFLOW_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+  target_link_libraries(sparseflow PRIVATE CUDA::cudart_static)
+else()
+  target_sources(sparseflow PRIVATE ${cuda_dir}/absent.cpp)
+endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(sparseflow_cli ${cli_sources})

@@ -23,10 +23,18 @@ constexpr int kSignalBase = 128;
 std::atomic<bool> stop_requested = false;
 std::atomic<int> stop_signal = 0;
 
-/// The first signal asks for a clean stop; a second one ends the process at once.
+/// The first signal asks for a clean stop, and a later one ends the process at once. `timeout` and
+/// job schedulers send theirs twice in quick succession, which counts as one.
 void request_stop(int signal) {
-  if (stop_requested.exchange(true)) std::_Exit(kSignalBase + signal);
+  static std::atomic<std::chrono::steady_clock::time_point> first{};
+  const auto now = std::chrono::steady_clock::now();
+  auto never = std::chrono::steady_clock::time_point();
+  if (!first.compare_exchange_strong(never, now) &&
+      now - first.load() > std::chrono::milliseconds(250)) {
+    std::_Exit(kSignalBase + signal);
+  }
   stop_signal = signal;
+  stop_requested = true;
 }
 
 struct Arguments {

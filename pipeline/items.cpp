@@ -29,7 +29,7 @@ void Vectors::copy_from(const Vectors& source, size_t from, size_t to, size_t co
 size_t item_count(const Chunk& chunk) {
   if (const auto* vectors = std::get_if<VectorsPtr>(&chunk)) return (*vectors)->size();
   if (const auto* codes = std::get_if<CodesPtr>(&chunk)) return (*codes)->samples->size();
-  return 1;
+  return std::get<FramePtr>(chunk) ? 1 : 0;
 }
 
 Chunk first_items(const Chunk& chunk, size_t count) {

@@ -60,6 +60,9 @@ struct Codes {
   DictionaryPtr dictionary;  ///< The snapshot that the coefficients refer to.
   SparseRows coefficients;
   std::vector<float> errors;  ///< Each sample's residual length.
+  /// A coder's own copy of the batch in an accelerator's memory, for the learner that it feeds.
+  /// A learner empties its inbox before a checkpoint, so this is never saved.
+  std::shared_ptr<const void> on_device;
 };
 
 using CodesPtr = std::shared_ptr<const Codes>;

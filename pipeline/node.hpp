@@ -54,6 +54,14 @@ struct Setup {
   Stream output;      ///< Starts as a copy of `input`, with the declared kind.
   /// The nodes above this one, from the source down. A learner's ends with its coder.
   std::vector<Step> upstream;
+  /// For a coder: no node but its learner reads its codes.
+  bool only_learner_reads = false;
+  /// Set by a node whose calls mostly wait, as for a GPU. They then run on threads of their own,
+  /// and leave the graph's workers free.
+  bool waits = false;
+  /// Whatever the node leaves here is here again when it is constructed for a later stage, so that
+  /// a replay can give the same items.
+  std::shared_ptr<void> kept;
 
   Params& params() { return step.params; }
 };
@@ -91,6 +99,7 @@ class Stateful : public Node {
   virtual void push(const Chunk& /*input*/) {}
   /// The input has ended. A source gets this at once.
   virtual void finish() {}
+  /// A long search may return the empty `Chunk()`, to be called again after the run can pause.
   virtual std::optional<Chunk> pull() { return std::nullopt; }
   /// True once no further input can matter, which ends the stream early.
   virtual bool satisfied() const { return false; }

@@ -52,10 +52,17 @@ void Pipeline::open(size_t node) {
     // The learner opens first, on the loop's input, since it decides the dictionary's size.
     setups_[node] = setup;
     setups_[node].output.kind = Kind::vectors;
-    Setup learner = prepare(*links.dictionary);
-    inherit(type, {}, learner.upstream.back().params);
-    learner.output.coder = learner.upstream.back();
-    create(*links.dictionary, std::move(learner));
+    const size_t learner = *links.dictionary;
+    const auto open_learner = [&](const Step& model) {
+      Setup its = prepare(learner);
+      inherit(type, model, its.upstream.back().params);
+      create(learner, std::move(its));
+    };
+    open_learner({});
+    // One that continues a saved model has named that model's coder, whose settings then hold.
+    if (const Step model = output(learner).coder; model.type == type.name) open_learner(model);
+    setups_[learner].output.coder = setups_[learner].upstream.back();
+    setup.only_learner_reads = links.consumers.size() == 1;
   }
   if (links.dictionary) {
     const Stream& dictionary = setup.dictionary = output(*links.dictionary);

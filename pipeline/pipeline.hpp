@@ -14,6 +14,7 @@ class Pipeline {
   const Config& config() const { return config_; }
   const Plan& plan() const { return plan_; }
   const Stream& output(size_t node) const { return setups_[node].output; }
+  bool waits(size_t node) const { return setups_[node].waits; }
   Node& node(size_t node) const { return *nodes_[node]; }
 
   /// Replaces a node by a fresh one, which gives the same items again.

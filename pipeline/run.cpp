@@ -108,7 +108,8 @@ class Runner final : graph::Supervisor {
       stage.add(node, links.input,
                 std::make_unique<graph::Gate>(node, pipeline_.config().nodes[node].name,
                                               make_driver(node), !links.input, consumers, window_,
-                                              supervisor));
+                                              supervisor),
+                pipeline_.waits(node));
     }
   }
 
@@ -146,6 +147,23 @@ class Runner final : graph::Supervisor {
     archive("stage", stage_);
     archive("ledger", ledger_);
     archive("learned", learned_);
+    for (size_t node = 0; node < learned_.size(); ++node) persist_loaded(archive, node);
+  }
+
+  /// A loaded dictionary is not saved, so it must be the same again.
+  void persist_loaded(Archive& archive, size_t node) const {
+    const auto* source = dynamic_cast<const DictionarySource*>(&pipeline_.node(node));
+    if (source == nullptr || pipeline_.plan().nodes[node].input) return;
+    const std::string& name = pipeline_.config().nodes[node].name;
+    const DictionaryPtr dictionary = source->dictionary();
+    const std::uint64_t hash =
+        stable_hash(bytes_of(dictionary->atoms.data(), dictionary->atoms.size()));
+    std::uint64_t saved = hash;
+    archive("loaded/" + name, saved);
+    if (saved != hash) {
+      throw DataError("{}: the dictionary in {} has changed since the run first read it",
+                      node_context(name), pipeline_.output(node).source);
+    }
   }
 
   static void persist_stage(const Archive& archive, graph::Stage& stage) {

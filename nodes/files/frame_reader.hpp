@@ -17,8 +17,9 @@ class FrameReader {
   virtual cv::Mat picture(bool color) = 0;
 };
 
-/// Null if OpenCV does not know the file's format.
-std::unique_ptr<FrameReader> open_image(const std::string& path);
+/// Chooses the reader by the file's first bytes.
+std::unique_ptr<FrameReader> open_frames(const std::string& path);
+std::unique_ptr<FrameReader> open_tiff(const std::string& path);
 std::unique_ptr<FrameReader> open_video(const std::string& path);
 
 /// RGB, or Rec. 601 luma. Unsigned integers are scaled to 0..1, and other values are kept.

@@ -1,6 +1,8 @@
 #include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
+#include <optional>
+#include <sstream>
 
 #include "nodes/files/frame_reader.hpp"
 #include "pipeline/error.hpp"
@@ -8,6 +10,8 @@
 
 namespace sparseflow {
 namespace {
+
+constexpr size_t kStartBytes = 4096;
 
 void prepare_opencv() {
   [[maybe_unused]] static const bool ready = [] {
@@ -19,9 +23,6 @@ void prepare_opencv() {
 
 /// OpenCV fills the rest of a cut JPEG with grey and only warns, so look for the end marker.
 void check_whole_jpeg(const std::string& path) {
-  std::array<char, 2> start{};
-  File(path).read_at(0, start);
-  if (std::string_view(start.data(), start.size()) != "\xFF\xD8") return;
   const std::string bytes = read_file(path);
   const auto byte = [&](size_t i) { return static_cast<unsigned char>(bytes[i]); };
   // Segments are skipped by their length, since a thumbnail inside one has an end marker too.
@@ -32,38 +33,59 @@ void check_whole_jpeg(const std::string& path) {
   if (bytes.find("\xFF\xD9", at) == std::string::npos) throw DataError("the JPEG is cut short");
 }
 
+/// A PGM's or PPM's white, where OpenCV leaves the values as they are stored.
+std::optional<double> netpbm_white(const std::string& start) {
+  if (start.size() < 2 || start[0] != 'P' ||
+      std::string_view("2356").find(start[1]) == std::string::npos) {
+    return std::nullopt;
+  }
+  std::istringstream header(start.substr(2));
+  double value = 0;
+  for (int field = 0; field < 3; ++field) {
+    while ((header >> std::ws).peek() == '#') header.ignore(kStartBytes, '\n');
+    header >> value;
+  }
+  const bool scaled_by_opencv = start[1] < '5' && value < 256;
+  return header && !scaled_by_opencv ? std::optional(value) : std::nullopt;
+}
+
 class ImageReader final : public FrameReader {
  public:
-  explicit ImageReader(std::string path)
-      : path_(std::move(path)), pages_(std::max<int>(1, cv::imcount(path_, kFlags))) {}
+  ImageReader(std::string path, std::string start)
+      : path_(std::move(path)), start_(std::move(start)) {}
 
-  bool advance() override { return ++page_ < pages_; }
+  bool advance() override { return !std::exchange(started_, true); }
 
   cv::Mat picture(bool /*color*/) override {
-    check_whole_jpeg(path_);
-    std::vector<cv::Mat> pages;
-    if (pages_ == 1) {
-      pages.push_back(cv::imread(path_, kFlags));
-    } else {
-      cv::imreadmulti(path_, pages, page_, 1, kFlags);
-    }
-    if (pages.empty() || pages[0].empty()) throw DataError("the image is damaged or cut short");
-    return pages[0];
+    if (start_.starts_with("\xFF\xD8")) check_whole_jpeg(path_);
+    cv::Mat image = cv::imread(path_, cv::IMREAD_ANYDEPTH | cv::IMREAD_ANYCOLOR);
+    if (image.empty())
+      throw DataError("the image is damaged, cut short, or of a kind that OpenCV cannot read");
+    if (const auto white = netpbm_white(start_)) image.convertTo(image, CV_32F, 1 / *white);
+    return image;
   }
 
  private:
-  static constexpr int kFlags = cv::IMREAD_ANYDEPTH | cv::IMREAD_ANYCOLOR;
-
   std::string path_;
-  int pages_;
-  int page_ = -1;
+  std::string start_;
+  bool started_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<FrameReader> open_image(const std::string& path) {
+std::unique_ptr<FrameReader> open_frames(const std::string& path) {
   prepare_opencv();
-  return cv::haveImageReader(path) ? std::make_unique<ImageReader>(path) : nullptr;
+  const File file(path);
+  if (file.size() == 0) throw DataError("{} is empty", path);
+  std::string start(std::min<size_t>(file.size(), kStartBytes), '\0');
+  file.read_at(0, start);
+  return with_context(path, [&]() -> std::unique_ptr<FrameReader> {
+    if (!cv::haveImageReader(path)) return open_video(path);
+    if (start.starts_with("II") || start.starts_with("MM")) return open_tiff(path);
+    const bool animated = start.starts_with("\x89PNG") && start.find("acTL") < start.find("IDAT");
+    if (animated) return open_video(path);
+    return std::make_unique<ImageReader>(path, start);
+  });
 }
 
 xt::xtensor<float, 3> pixels_of(const cv::Mat& picture, bool color) {

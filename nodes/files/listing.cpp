@@ -70,7 +70,7 @@ class Lister {
     for (const std::string& match : matches) {
       if (fs::is_directory(match)) {
         add_folder(match);
-      } else if (wanted(match)) {
+      } else if (wanted(match, fs::path(path).extension())) {
         add_file(match, "");
       }
     }
@@ -80,8 +80,11 @@ class Lister {
   Listing listing;
 
  private:
-  bool wanted(const fs::path& file) const {
+  bool wanted(const fs::path& file, const fs::path& named_extension = {}) const {
+    if (file.filename() == "dictionary.png" && fs::exists(file.parent_path() / "dictionary.npy"))
+      return false;
     std::string extension = file.extension();
+    if (!extension.empty() && extension == named_extension) return true;
     std::ranges::transform(extension, extension.begin(), lower);
     return std::ranges::count(extensions_, extension) > 0;
   }
@@ -135,18 +138,23 @@ InputStamps::Stamp InputStamps::stamp_of(const std::string& file) {
           std::chrono::duration_cast<std::chrono::microseconds>(modified).count()};
 }
 
-void InputStamps::note(const std::string& file) { stamps_.push_back(stamp_of(file)); }
+void InputStamps::check(size_t index, const std::string& file) {
+  const Stamp now = stamp_of(file);
+  if (index == stamps_.size()) stamps_.push_back(now);
+  const Stamp& before = stamps_.at(index);
+  if (before.file != file) throw DataError("the list of files has changed at {}", before.file);
+  if (before != now) throw DataError("{} has changed since the run first read it", file);
+}
 
-void InputStamps::persist(Archive& archive) { archive("stamps", stamps_); }
+void InputStamps::persist(Archive& archive) {
+  archive("stamps", stamps_);
+  for (size_t i = 0; archive.loading() && i < stamps_.size(); ++i) check(i, stamps_[i].file);
+}
 
 void InputStamps::Stamp::persist(Archive& archive) {
   archive("file", file);
   archive("size", size);
   archive("modified", modified);
-  if (!archive.loading()) return;
-  if (const Stamp now = stamp_of(file); now.size != size || now.modified != modified) {
-    throw DataError("cannot resume: {} has changed since the run read it", file);
-  }
 }
 
 }  // namespace sparseflow

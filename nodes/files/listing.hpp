@@ -9,21 +9,22 @@ struct Listing {
   std::vector<std::int32_t> labels;  ///< Each file's, from the sub-folder that it is in, or -1.
 };
 
-/// Expands files, folders (recursively) and globs, each in natural order. A file that was not named
-/// outright counts only if it is not hidden and has one of these lower-case `extensions`.
+/// Expands files, folders (recursively) and globs, each in natural order. Hidden files and
+/// learners' mosaics are left out, and so are files without one of these lower-case `extensions`,
+/// unless the path spells out their extension.
 Listing list_files(const std::vector<std::string>& paths,
                    const std::vector<std::string>& extensions);
 
-/// Notices a change to input files between a checkpoint and its resumption.
+/// Notices a change to input files between passes, stages, or a checkpoint and its resumption.
 class InputStamps {
  public:
-  /// Notes the size and modification time of a file that is about to be read.
-  void note(const std::string& file);
+  /// Call it before each reading of the source's file number `index`, in order. It throws if the
+  /// file's name, size or modification time is not that of the first reading.
+  void check(size_t index, const std::string& file);
   /// Loading throws if a noted file has changed.
   void persist(Archive& archive);
 
   size_t size() const { return stamps_.size(); }
-  const std::string& file(size_t index) const { return stamps_[index].file; }
 
  private:
   struct Stamp {
@@ -31,6 +32,7 @@ class InputStamps {
     std::uint64_t size = 0;
     std::int64_t modified = 0;
 
+    bool operator==(const Stamp&) const = default;
     void persist(Archive& archive);
   };
 

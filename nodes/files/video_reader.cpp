@@ -22,6 +22,13 @@ struct Release {
 template <class T, void (*Free)(T**)>
 using Owned = std::unique_ptr<T, Release<T, Free>>;
 
+/// libav says only in its log that a Matroska file is cut. Decoding is on the calling thread.
+thread_local bool ended_prematurely = false;
+
+void watch_log(void* /*context*/, int /*level*/, const char* format, va_list /*values*/) {
+  ended_prematurely |= std::string_view(format).starts_with("File ended prematurely");
+}
+
 int checked(int status, std::string_view failure) {
   if (status >= 0) return status;
   std::array<char, AV_ERROR_MAX_STRING_SIZE> reason{};
@@ -56,7 +63,8 @@ class VideoReader final : public FrameReader {
  public:
   explicit VideoReader(const std::string& path) {
     constexpr std::string_view kUnknown = "it is not an image or a video, or it is cut short";
-    av_log_set_level(AV_LOG_QUIET);
+    av_log_set_callback(watch_log);
+    ended_prematurely = false;
     AVDictionary* options = nullptr;
     av_dict_set(&options, "protocol_whitelist", "file", 0);  // A playlist cannot reach the network.
     AVFormatContext* opened = nullptr;
@@ -76,6 +84,7 @@ class VideoReader final : public FrameReader {
     decoder_->thread_count = 1;
     checked(avcodec_open2(decoder_.get(), codec, nullptr), "its decoder cannot start");
     turns_ = quarter_turns(*stream_);
+    cut_ = ended_prematurely;
   }
 
   bool advance() override {
@@ -114,45 +123,42 @@ class VideoReader final : public FrameReader {
   /// Gives the decoder the stream's next packet, or tells it that there is none.
   void feed() {
     int status = 0;
+    ended_prematurely = false;
     do {
       av_packet_unref(packet_.get());
       status = av_read_frame(format_.get(), packet_.get());
-      if (status >= 0) note_time();
     } while (status >= 0 && packet_->stream_index != stream_->index);
+    cut_ |= ended_prematurely;
     if (status == AVERROR_EOF) {
-      check_complete();
+      if (is_cut()) throw DataError("the video is cut short");
       checked(avcodec_send_packet(decoder_.get(), nullptr), kDamaged);
       return;
     }
+    bytes_read_ = packet_->pos + packet_->size;
     checked((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0 ? AVERROR_INVALIDDATA : status, kDamaged);
     checked(avcodec_send_packet(decoder_.get(), packet_.get()), kDamaged);
   }
 
-  void note_time() {
-    const std::int64_t time = packet_->pts != AV_NOPTS_VALUE ? packet_->pts : packet_->dts;
-    if (time == AV_NOPTS_VALUE) return;
-    const double unit = av_q2d(format_->streams[packet_->stream_index]->time_base);
-    seconds_read_ = std::max(seconds_read_, static_cast<double>(time + packet_->duration) * unit);
-  }
-
-  /// A file cut between two packets ends without an error, so compare with what its header says.
-  void check_complete() const {
-    const int entries = avformat_index_get_entries_count(stream_);
-    const AVIndexEntry* last =
-        entries > 0 ? avformat_index_get_entry(stream_, entries - 1) : nullptr;
+  /// Most containers end without an error where they are cut, so each needs a look of its own.
+  bool is_cut() const {
     const std::int64_t size = avio_size(format_->pb);
-    if (last != nullptr && size > 0 && last->pos + last->size > size) {
-      throw DataError("the video is cut short: its index goes on past the end of the file");
-    }
     const std::string_view container = format_->iformat->name;
-    const double promised = container == "avi" ? stream_->nb_frames * av_q2d(stream_->time_base)
-                            : container.starts_with("matroska") ? format_->duration / 1e6
-                                                                : 0;
-    constexpr double kSlackSeconds = 0.5;
-    if (seconds_read_ + kSlackSeconds < promised) {
-      throw DataError("the video is cut short: it ends after {:.1f} of its {:.1f} seconds",
-                      seconds_read_, promised);
+    if (container == "yuv4mpegpipe") return bytes_read_ < size;
+    if (container == "gif") {
+      constexpr int kTrailer = 0x3B;
+      avio_seek(format_->pb, size - 1, SEEK_SET);
+      return avio_r8(format_->pb) != kTrailer;
     }
+    if (container == "avi") {
+      // Its first chunk's length, which is a placeholder in a file that was written to a pipe.
+      avio_seek(format_->pb, 4, SEEK_SET);
+      const std::uint32_t length = avio_rl32(format_->pb);
+      if (length != UINT32_MAX && length > size) return true;
+    }
+    const int entries = avformat_index_get_entries_count(stream_);
+    const AVIndexEntry* entry =
+        entries > 0 ? avformat_index_get_entry(stream_, entries - 1) : nullptr;
+    return cut_ || (entry != nullptr && size > 0 && entry->pos + entry->size > size);
   }
 
   cv::Mat luma(bool full_range) {
@@ -192,7 +198,8 @@ class VideoReader final : public FrameReader {
   std::unique_ptr<SwsContext, decltype(&sws_freeContext)> scaler_{nullptr, sws_freeContext};
   AVStream* stream_ = nullptr;
   int turns_ = 0;
-  double seconds_read_ = 0;
+  std::int64_t bytes_read_ = 0;
+  bool cut_ = false;
   cv::Mat clipped_;
   cv::Mat converted_;
 };

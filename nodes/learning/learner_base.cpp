@@ -42,6 +42,7 @@ LearnerBase::LearnerBase(Setup& setup, const std::string& fresh, size_t usual_at
                     init_->atoms.shape(0));
   }
   counts_ = init_->counts;
+  setup.output.coder = init_->coder;
 }
 
 void LearnerBase::describe(Setup& setup, size_t group_size) {

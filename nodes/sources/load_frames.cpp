@@ -3,23 +3,24 @@
 #include "nodes/files/listing.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/sources/selection.hpp"
-#include "pipeline/files.hpp"
 
 namespace sparseflow {
 namespace {
 
-const std::vector<std::string> kExtensions{".png", ".jpg",  ".jpeg", ".tif", ".tiff", ".bmp",
-                                           ".pgm", ".ppm",  ".pbm",  ".pnm", ".webp", ".jp2",
-                                           ".mp4", ".m4v",  ".mov",  ".avi", ".mkv",  ".webm",
-                                           ".mpg", ".mpeg", ".mts",  ".wmv", ".y4m",  ".gif"};
+const std::vector<std::string> kExtensions{
+    ".png",  ".jpg", ".jpeg", ".tif", ".tiff", ".bmp",  ".pgm", ".ppm",  ".pbm", ".pnm",
+    ".webp", ".jp2", ".mp4",  ".m4v", ".mov",  ".avi",  ".mkv", ".webm", ".mpg", ".mpeg",
+    ".mts",  ".wmv", ".y4m",  ".gif", ".ts",   ".m2ts", ".flv", ".ogv",  ".3gp", ".apng"};
 
-std::unique_ptr<FrameReader> open_frames(const std::string& path) {
-  if (File(path).size() == 0) throw DataError("{} is empty", path);
-  return with_context(path, [&] {
-    auto image = open_image(path);
-    return image ? std::move(image) : open_video(path);
-  });
-}
+/// Frames that one call may skip.
+constexpr std::uint64_t kSkipsPerPull = 32;
+
+/// The files are listed once for all stages.
+struct Files {
+  Listing listing;
+  InputStamps stamps;
+  bool read_to_end = false;
+};
 
 class LoadFrames final : public Stateful {
  public:
@@ -29,9 +30,12 @@ class LoadFrames final : public Stateful {
         step_(setup.params().integer("step")),
         count_(setup.params().integer_or("count", Param::kUnbounded)),
         repeat_(setup.params().integer("repeat")) {
-    Listing listing = list_files(setup.params().list("path"), kExtensions);
-    labels_ = std::move(listing.labels);
-    setup.output.catalog = catalog_ = share(std::move(listing.catalog));
+    if (!setup.kept) {
+      setup.kept =
+          std::make_shared<Files>(Files{list_files(setup.params().list("path"), kExtensions), {}});
+    }
+    files_ = std::static_pointer_cast<Files>(setup.kept);
+    setup.output.catalog = catalog_ = {files_, &files_->listing.catalog};
 
     // The first frame shows that the source opens, and gives the nodes below a size to check.
     const Frame first =
@@ -39,14 +43,19 @@ class LoadFrames final : public Stateful {
     const auto& shape = first.pixels.shape();
     setup.output.shape = {start_ == 0 ? shape[0] : 0, start_ == 0 ? shape[1] : 0, shape[2]};
     rewind(0);
-    stamps_ = {};
   }
 
   std::optional<Chunk> pull() override {
     while (at_.pass < repeat_) {
-      if (at_.taken < count_ && seek(at_.taken == 0 ? start_ : at_.read - 1 + step_)) {
-        ++at_.taken;
-        return share(current());
+      if (at_.taken < count_) {
+        const std::uint64_t wanted = start_ + at_.taken * step_;
+        const std::uint64_t reachable = std::min(wanted, at_.read + kSkipsPerPull);
+        if (seek(reachable)) {
+          if (reachable < wanted) return Chunk();
+          ++at_.taken;
+          return share(current());
+        }
+        files_->read_to_end = true;
       }
       if (at_.taken == 0) {
         throw DataError("\"start\" is {}, but there are only {} frames", start_, at_.read);
@@ -58,11 +67,14 @@ class LoadFrames final : public Stateful {
 
   void persist(Archive& archive) override {
     archive("position", at_);
-    archive("inputs", stamps_);
-    for (size_t i = 0; archive.loading() && i < stamps_.size(); ++i) {
-      if (i >= catalog_->files.size() || stamps_.file(i) != catalog_->files[i]) {
-        throw DataError("cannot resume: the list of files has changed before {}", stamps_.file(i));
-      }
+    archive("inputs", files_->stamps);
+    archive("read_to_end", files_->read_to_end);
+    if (!archive.loading()) return;
+    const std::vector<std::string>& files = catalog_->files;
+    const size_t known = files_->stamps.size();
+    for (size_t i = 0; i < known; ++i) files_->stamps.check(i, i < files.size() ? files[i] : "");
+    if (files_->read_to_end && files.size() > known) {
+      throw DataError("{} was added after the run had read all its files", files[known]);
     }
   }
 
@@ -91,7 +103,7 @@ class LoadFrames final : public Stateful {
     while (at_.read <= index) {
       if (at_.file == catalog_->files.size()) return false;
       if (!reader_) {
-        if (at_.file == stamps_.size()) stamps_.note(file());
+        files_->stamps.check(at_.file, file());
         reader_ = open_frames(file());
         // After a checkpoint. Frames are counted by decoding, since timestamps can mislead.
         for (std::uint64_t i = 0; i < at_.read_in_file; ++i) advance_in_file();
@@ -114,7 +126,7 @@ class LoadFrames final : public Stateful {
       Frame frame{pixels_of(reader_->picture(color_), color_),
                   {.frame = at_.read_in_file - 1,
                    .file = static_cast<std::uint32_t>(at_.file),
-                   .label = labels_[at_.file]}};
+                   .label = files_->listing.labels[at_.file]}};
       const auto& pixels = frame.pixels;
       if (const size_t bad = first_not_finite({pixels.data(), pixels.size()});
           bad < pixels.size()) {
@@ -133,8 +145,7 @@ class LoadFrames final : public Stateful {
   std::uint64_t count_;
   std::uint64_t repeat_;
   std::shared_ptr<const Catalog> catalog_;
-  std::vector<std::int32_t> labels_;
-  InputStamps stamps_;
+  std::shared_ptr<Files> files_;
   Position at_;
   std::unique_ptr<FrameReader> reader_;
 };

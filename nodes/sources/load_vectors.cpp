@@ -19,7 +19,9 @@ class LoadVectors final : public Stateful {
     if (begin_ > 0 && begin_ >= file_.count()) {
       throw DataError("\"start\" is {}, but {} has only {} vectors", begin_, path, file_.count());
     }
-    stamps_.note(path);
+    if (!setup.kept) setup.kept = std::make_shared<InputStamps>();
+    stamps_ = std::static_pointer_cast<InputStamps>(setup.kept);
+    stamps_->check(0, path);
     setup.output.dimension = file_.dimension();
     setup.output.catalog = share(Catalog{{path}, {}});
   }
@@ -45,7 +47,7 @@ class LoadVectors final : public Stateful {
   }
 
   void persist(Archive& archive) override {
-    archive("inputs", stamps_);
+    archive("inputs", *stamps_);
     archive("passes_left", passes_left_);
     archive("next", next_);
   }
@@ -56,7 +58,7 @@ class LoadVectors final : public Stateful {
   size_t end_;
   size_t passes_left_;
   size_t next_;
-  InputStamps stamps_;
+  std::shared_ptr<InputStamps> stamps_;
 };
 
 }  // namespace

@@ -29,10 +29,6 @@ constexpr size_t kClasses = std::max(2 * kPicks, kLanes);
 /// at once, one in each SIMD lane.
 constexpr size_t kWalkers = 4;
 
-/// Steps of a group that is already active go this much further than its own optimum.
-constexpr float kOverRelaxation = 0.45F;
-constexpr size_t kPlainRounds = 6;
-
 /// Each lane is a[0] b[0] + a[1] b[1], over the 16-bit halves of the lane.
 HWY_INLINE hn::Vec<Ints> multiply_pairs(hn::Vec<Ints> a, const std::int16_t* b) {
   const Ints d;
@@ -186,29 +182,24 @@ HWY_INLINE std::array<std::int32_t, kPicks> largest(std::array<std::int32_t, kCl
 
 /// One sample on its way down. After each round of steps, one sweep brings all its correlations up
 /// to date and scores every group for the next round.
-///
-/// A group is as bad as ‖c_g‖² is far from limit², or for an inactive group above it. That needs no
-/// square root, and is what the duality gap depends on to first order.
 template <size_t kFixed>
 class Walker {
  public:
-  Walker(const PackedBasis& basis, Round<kFixed>& round, size_t lane, float target)
+  Walker(const PackedBasis& basis, Round<kFixed>& round, size_t lane)
       : basis_(basis),
         round_(round),
         size_(round.size),
         lane_(lane),
-        target_(target),
         index_bits_(static_cast<std::int32_t>(std::bit_ceil(basis.slots) - 1)),
         c_(hwy::AllocateAligned<float>(basis.width)),
         masks_(hwy::AllocateAligned<std::int32_t>(basis.slots)) {}
 
   bool busy() const { return sample_ != nullptr; }
 
-  void start(const Descent& sample) {
+  void start(const Descent& sample, const Pace& pace) {
     sample_ = &sample;
     std::copy_n(sample.correlations, basis_.width, c_.get());
-    rounds_ = 0;
-    threshold_ = first_threshold(target_) * basis_.smallest_limit * basis_.smallest_limit;
+    pace_ = pace;
     for (size_t slot = 0; slot < basis_.slots; ++slot) {
       bool active = false;
       for (size_t m = 0; m < size_.members(); ++m) {
@@ -231,7 +222,12 @@ class Walker {
       masks_[slots_[i]] = mask(slots_[i], pick.reach[lane_] > 0);
     }
     sweep();
-    if (finished(pick())) sample_ = nullptr;
+    const auto measure = [this] {
+      Descent now = *sample_;
+      now.correlations = c_.get();
+      return HWY_NAMESPACE::gap_terms(basis_, now);
+    };
+    if (pace_.finished(kPicks, pick(), sample_->sample_square, measure)) sample_ = nullptr;
   }
 
  private:
@@ -290,7 +286,6 @@ class Walker {
   /// Puts the worst groups in the round, and returns the worst score.
   HWY_INLINE float pick() {
     const auto scores = largest(scores_);
-    const float relaxation = rounds_ < kPlainRounds ? 0 : kOverRelaxation;
     const size_t lane = lane_;
     auto* coupling = round_.couplings.data();
     std::array<const std::int16_t*, kPicks> rows{};
@@ -300,7 +295,7 @@ class Walker {
       rows[i] = basis_.gram_rows(slot);
       auto& pick = round_.picks[i];
       pick.limit[lane] = basis_.limits[slot];
-      pick.reach[lane] = 1 + static_cast<float>(masks_[slot] >= 0) * relaxation;
+      pick.reach[lane] = pace_.reach(masks_[slot] >= 0);
       for (size_t m = 0; m < size_.members(); ++m) {
         const size_t at = m * basis_.slots + slot;
         pick.u[m][lane] = sample_->coefficients[at];
@@ -321,62 +316,50 @@ class Walker {
     return both;
   }
 
-  HWY_INLINE bool finished(float violation) {
-    if (++rounds_ * kPicks >= descent_steps(basis_.groups)) return true;
-    if (violation > threshold_) return false;
-    Descent now = *sample_;
-    now.correlations = c_.get();
-    const float gap = estimated_gap(HWY_NAMESPACE::gap_terms(basis_, now), now.sample_square);
-    threshold_ = next_threshold(violation, gap, target_);
-    // With no violation left, only the exact correlations can show what remains.
-    return gap <= target_ || violation < 1e-7F * basis_.smallest_limit * basis_.smallest_limit;
-  }
-
   const PackedBasis& basis_;
   Round<kFixed>& round_;
   GroupSize<kFixed> size_;
   size_t lane_;
-  float target_;
   std::int32_t index_bits_;
   hwy::AlignedFreeUniquePtr<float[]> c_;
   hwy::AlignedFreeUniquePtr<std::int32_t[]> masks_;
   const Descent* sample_ = nullptr;
   std::array<std::int32_t, kClasses> scores_{};
   std::array<size_t, kPicks> slots_{};
-  float threshold_ = 0;
-  size_t rounds_ = 0;
+  Pace pace_;
 };
 
 template <size_t kFixed>
-void descend_together(const PackedBasis& basis, std::span<const Descent> samples, float target) {
+void descend_together(const PackedBasis& basis, std::span<const Descent> samples,
+                      const Pace& pace) {
   Round<kFixed> round({basis.group_size});
   std::vector<Walker<kFixed>> walkers;
   walkers.reserve(kWalkers);
   for (size_t lane = 0; lane < std::min(kWalkers, samples.size()); ++lane) {
-    walkers.emplace_back(basis, round, lane, target);
+    walkers.emplace_back(basis, round, lane);
   }
   size_t next = 0;
   for (bool busy = true; busy;) {
     busy = false;
     for (auto& walker : walkers) {
       if (walker.busy()) walker.advance();
-      if (!walker.busy() && next < samples.size()) walker.start(samples[next++]);
+      if (!walker.busy() && next < samples.size()) walker.start(samples[next++], pace);
       busy |= walker.busy();
     }
     round.step();
   }
 }
 
-void descend(const PackedBasis& basis, std::span<const Descent> samples, float target) {
+void descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace) {
   switch (basis.group_size) {
     case 1:
-      return descend_together<1>(basis, samples, target);
+      return descend_together<1>(basis, samples, pace);
     case 2:
-      return descend_together<2>(basis, samples, target);
+      return descend_together<2>(basis, samples, pace);
     case 4:
-      return descend_together<4>(basis, samples, target);
+      return descend_together<4>(basis, samples, pace);
     default:
-      return descend_together<0>(basis, samples, target);
+      return descend_together<0>(basis, samples, pace);
   }
 }
 
@@ -407,7 +390,6 @@ PackedBasis::PackedBasis(const Basis& basis)
       stride(2 * width + 32),  // One cache line more, so that rows do not share cache sets.
       rows(zeros(width, basis.rows.shape(1))),
       limits(basis.limits),
-      smallest_limit(std::ranges::min(limits)),
       floors(hwy::AllocateAligned<float>(slots)),
       gram(hwy::AllocateAligned<std::int16_t>(slots * pairs * stride)) {
   if (!gram) throw std::bad_alloc();
@@ -427,8 +409,8 @@ PackedBasis::PackedBasis(const Basis& basis)
   });
 }
 
-void descend(const PackedBasis& basis, std::span<const Descent> samples, float target) {
-  HWY_DYNAMIC_DISPATCH(descend)(basis, samples, target);
+void descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace) {
+  HWY_DYNAMIC_DISPATCH(descend)(basis, samples, pace);
 }
 
 GapTerms gap_terms(const PackedBasis& basis, const Descent& sample) {

@@ -21,7 +21,6 @@ struct PackedBasis {
   size_t stride;
   Matrix rows;
   std::vector<float> limits;
-  float smallest_limit;
   hwy::AlignedFreeUniquePtr<float[]> floors;  ///< -limit²
   hwy::AlignedFreeUniquePtr<std::int16_t[]> gram;
 
@@ -38,8 +37,8 @@ struct Descent {
   float sample_square;
 };
 
-/// Steps each sample until its estimated gap is under `target`, or the cap on steps.
-void descend(const PackedBasis& basis, std::span<const Descent> samples, float target);
+/// Steps each sample until its copy of `pace` says to stop.
+void descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace);
 
 GapTerms gap_terms(const PackedBasis& basis, const Descent& sample);
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "nodes/builtin.hpp"
-#include "nodes/subspace/math.hpp"
+#include "nodes/subspace/cuda/backend.hpp"
 #include "nodes/subspace/solver.hpp"
 
 namespace sparseflow {
@@ -23,31 +23,39 @@ Coder::Result summarize(subspace::Solution solution) {
   const auto count = static_cast<double>(solution.reports.size());
   result.figures = {energy / count, active / count, worst_gap, unconverged};
   result.codes.coefficients = std::move(solution.coefficients);
+  result.codes.on_device = std::move(solution.on_device);
   return result;
 }
 
 class SubspaceInfer final : public Coder {
  public:
   explicit SubspaceInfer(Setup& setup)
-      : options_{
-            setup.params().number("lambda"),
-            setup.params().text("energy") == "E1" ? subspace::Energy::e1 : subspace::Energy::e2,
-            setup.params().number("tolerance")} {
+      : options_{setup.params().number("lambda"),
+                 setup.params().text("energy") == "E1" ? subspace::Energy::e1
+                                                       : subspace::Energy::e2,
+                 setup.params().number("tolerance")},
+        cuda_(setup.params().text("device") == "cuda"),
+        download_(!setup.only_learner_reads) {
     if (options_.tolerance < 1e-5 || options_.tolerance >= 1) {
       throw ConfigError(
           "\"tolerance\" is {}, but must be below 1 and at least 1e-5, which is what float32 can "
           "certify",
           options_.tolerance);
     }
+    if (cuda_) subspace::require_cuda(setup.dictionary.atoms, setup.dictionary.group_size);
+    setup.waits = cuda_;
   }
 
   Encode bind(const DictionaryPtr& dictionary) const override {
-    const std::shared_ptr solver = subspace::coordinate_solver(*dictionary, options_);
+    const std::shared_ptr solver = cuda_ ? subspace::cuda_solver(*dictionary, options_, download_)
+                                         : subspace::coordinate_solver(*dictionary, options_);
     return [solver](const Vectors& batch) { return summarize(solver->solve(batch.values)); };
   }
 
  private:
   subspace::SolverOptions options_;
+  bool cuda_;
+  bool download_;
 };
 
 }  // namespace
@@ -71,7 +79,11 @@ NodeType subspace_infer_type() {
            Param::choice("solver", {"coordinate"}, "The optimiser.").with_default("coordinate"),
            Param::positive("tolerance", "The relative duality gap that every vector must reach.")
                .with_default(1e-3),
-           batch_param(), lag_param()},
+           batch_param(), lag_param(),
+           Param::choice("device", {"cpu", "cuda"},
+                         "Where it runs, and with it the learner that it feeds. A GPU wants "
+                         "batches of thousands.")
+               .with_default("cpu")},
       .figures =
           {{"energy", Figure::Total::mean, "The mean energy."},
            {"active_groups", Figure::Total::mean, "The mean number of groups in a code."},

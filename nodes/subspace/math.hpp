@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 
 #ifdef __CUDACC__
 #define SPARSEFLOW_ANYWHERE __host__ __device__ inline
@@ -27,66 +28,99 @@ struct GapTerms {
   float explained = 0;  ///< u · Q x
 };
 
-SPARSEFLOW_ANYWHERE float energy(const GapTerms& terms, float residual_square) {
-  return 0.5F * residual_square + terms.penalty;
-}
-
 /// (primal - dual) / primal, at the dual point θ = α r with the largest feasible α ≤ 1.
 SPARSEFLOW_ANYWHERE float relative_gap(const GapTerms& terms, float residual_square) {
   const float alpha = terms.worst > 1 ? 1 / sqrtf(terms.worst) : 1;
   const float gap =
       terms.penalty - alpha * terms.alignment + 0.5F * (1 - alpha) * (1 - alpha) * residual_square;
-  return gap > 0 ? gap / energy(terms, residual_square) : 0;
-}
-
-/// The gap without a residual at hand, from ‖r‖² = ‖x‖² - u · Q x - u · c.
-SPARSEFLOW_ANYWHERE float estimated_gap(const GapTerms& terms, float sample_square) {
-  return relative_gap(terms, fmaxf(0, sample_square - terms.explained - terms.alignment));
+  return gap > 0 ? gap / (0.5F * residual_square + terms.penalty) : 0;
 }
 
 /// What the exact check makes of a sample.
-struct Verdict {
-  float gap;
-  bool certified;
-  /// Certified, or as close as float32 can tell.
-  bool settled;
+struct SampleReport {
+  double energy = 0;
+  float error = 0;  ///< The residual's length.
+  float gap = 0;
+  std::uint32_t active_groups = 0;
+  bool certified = false;
+  bool settled = false;  ///< Certified, or as close as float32 can tell.
+};
+
+/// What every sample of a solve is held to.
+struct Standard {
+  double lambda;
+  float tolerance;
+  float smallest_limit;
 };
 
 /// A sample is certified only if its gap is under the tolerance by more than float32 could have
-/// moved it. `smallest_limit` is over all groups.
-SPARSEFLOW_ANYWHERE Verdict judge(const GapTerms& terms, float residual_square, float sample_square,
-                                  float smallest_limit, float tolerance) {
-  const float gap = relative_gap(terms, residual_square);
-  const float share = terms.penalty > 0 ? terms.penalty / energy(terms, residual_square) : 0;
-  const float rounding = share * (1e-6F + 2.4e-7F * sqrtf(sample_square) / smallest_limit);
-  const bool certified = gap + rounding <= tolerance;
-  return {gap, certified, certified || (2 * rounding > tolerance && gap <= rounding)};
+/// moved it.
+SPARSEFLOW_ANYWHERE SampleReport judge(const GapTerms& terms, double residual_square,
+                                       float sample_square, std::uint32_t active_groups,
+                                       const Standard& standard) {
+  const double energy = 0.5 * residual_square + terms.penalty;
+  const float gap = relative_gap(terms, static_cast<float>(residual_square));
+  const float share = terms.penalty > 0 ? static_cast<float>(terms.penalty / energy) : 0;
+  const float rounding = share * (1e-6F + 2.4e-7F * sqrtf(sample_square) / standard.smallest_limit);
+  const bool certified = gap + rounding <= standard.tolerance;
+  return {standard.lambda * standard.lambda * energy,
+          static_cast<float>(standard.lambda * sqrt(residual_square)),
+          gap,
+          active_groups,
+          certified,
+          certified || (2 * rounding > standard.tolerance && gap <= rounding)};
 }
 
-/// The effort on one sample is capped at this many descents, each of `descent_steps` group steps.
+/// The exact check sends a sample back at most this often.
 constexpr int kMaxDescents = 64;
 
-SPARSEFLOW_ANYWHERE std::size_t descent_steps(std::size_t groups) { return 4096 + 64 * groups; }
+/// Steers one descent: how far its steps go, and when it ends.
+///
+/// A descent always steps the groups with the worst violation: how far ‖c_g‖² is from limit², or
+/// for an inactive group above it. That needs no square root, and the gap is proportional to it, so
+/// the gap itself is only looked at when the violation predicts success.
+class Pace {
+ public:
+  Pace() = default;
+  /// A descent works on a 16-bit Gram matrix, so it aims under the tolerance, and lower each time
+  /// that the exact check has sent it back.
+  SPARSEFLOW_ANYWHERE Pace(const Standard& standard, std::size_t groups, int earlier_descents)
+      : target_(standard.tolerance * (earlier_descents == 0   ? 0.88F
+                                      : earlier_descents == 1 ? 0.7F
+                                                              : 0.4F)),
+        unit_(standard.smallest_limit * standard.smallest_limit),
+        threshold_(3.2F * target_ * unit_),
+        most_steps_(4096 + 64 * static_cast<int>(groups)) {}
 
-/// The gap that a descent aims for. It works on a 16-bit Gram matrix, so it aims under the
-/// tolerance, and lower each time that the exact check has sent it back.
-SPARSEFLOW_ANYWHERE float descent_target(float tolerance, int descents_so_far) {
-  return tolerance * (descents_so_far == 0 ? 0.88F : descents_so_far == 1 ? 0.7F : 0.4F);
-}
+  /// Once the first groups have entered, an active group's step overshoots its own optimum.
+  SPARSEFLOW_ANYWHERE float reach(bool active) const {
+    return 1 + static_cast<float>(active) * (steps_ < 24 ? 0 : 0.45F);
+  }
 
-/// A descent looks at its gap whenever the worst violation of ‖c_g‖² / limit² = 1 falls below a
-/// threshold. The two shrink in proportion, which predicts the next threshold from a miss.
-SPARSEFLOW_ANYWHERE float first_threshold(float target) { return 3.2F * target; }
+  /// Counts `steps` more, and says whether to stop. `measure()` gives the GapTerms.
+  template <class Measure>
+  SPARSEFLOW_ANYWHERE bool finished(int steps, float violation, float sample_square,
+                                    Measure measure) {
+    steps_ += steps;
+    if (steps_ >= most_steps_) return true;
+    if (violation > threshold_) return false;
+    // No residual is at hand, but ‖r‖² = ‖x‖² - u · Q x - u · c.
+    const GapTerms terms = measure();
+    const float gap =
+        relative_gap(terms, fmaxf(0, sample_square - terms.explained - terms.alignment));
+    // With no violation left, only the exact correlations can show what remains.
+    if (gap <= target_ || violation < 1e-7F * unit_) return true;
+    threshold_ = violation * fminf(0.9F, fmaxf(0.25F, target_ / gap));
+    return false;
+  }
 
-SPARSEFLOW_ANYWHERE float next_threshold(float violation, float gap, float target) {
-  return violation * fminf(0.9F, fmaxf(0.25F, target / gap));
-}
-
-/// The factor by which a proximal step shrinks a vector of this squared length.
-SPARSEFLOW_ANYWHERE float shrink_factor(float square, float threshold) {
-  const float factor = 1 - threshold / sqrtf(square);
-  return factor > 0 ? factor : 0;
-}
+ private:
+  float target_ = 0;
+  float unit_ = 0;
+  float threshold_ = 0;
+  int most_steps_ = 0;
+  int steps_ = 0;
+};
 
 /// out = factor · in · matrix, for one group's n coefficients and its n × n matrix.
 SPARSEFLOW_ANYWHERE void map_group(const float* in, const double* matrix, std::size_t n,

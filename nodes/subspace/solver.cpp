@@ -20,11 +20,11 @@ constexpr size_t kDescentBlock = 64;  ///< Samples that one thread takes at a ti
 /// certificate, and a sample that misses it descends again from there.
 class BlockSolve {
  public:
-  BlockSolve(const Basis& basis, const PackedBasis& packed, const SolverOptions& options,
+  BlockSolve(const Basis& basis, const PackedBasis& packed, const Standard& standard,
              ConstView samples, std::span<SampleReport> reports)
       : basis_(basis),
         packed_(packed),
-        options_(options),
+        standard_(standard),
         reports_(reports),
         scaled_(uninitialized(samples.rows, samples.cols)),
         residuals_(Matrix::from_shape(scaled_.shape())),
@@ -36,9 +36,9 @@ class BlockSolve {
         open_(samples.rows) {
     std::iota(open_.begin(), open_.end(), 0);
     for (size_t i = 0; i < samples.rows; ++i) {
-      squares_[i] = squared_length(samples.row(i)) / (options.lambda * options.lambda);
-      check_scale(squares_[i], options.lambda);
-      shift_and_scale(samples.row(i), 0, 1 / options.lambda, row(scaled_, i));
+      squares_[i] = squared_length(samples.row(i)) / (standard.lambda * standard.lambda);
+      check_scale(squares_[i], standard.lambda);
+      shift_and_scale(samples.row(i), 0, 1 / standard.lambda, row(scaled_, i));
     }
   }
 
@@ -50,9 +50,9 @@ class BlockSolve {
       multiply(residuals, transposed(packed_.rows), correlations);
       const std::vector<Descent> work = check(residuals, correlations);
       if (descents == kMaxDescents) break;
-      const float target = descent_target(static_cast<float>(options_.tolerance), descents);
+      const Pace pace(standard_, packed_.groups, descents);
       for_blocks(work.size(), kDescentBlock, [&](size_t begin, size_t end) {
-        descend(packed_, std::span(work).subspan(begin, end - begin), target);
+        descend(packed_, std::span(work).subspan(begin, end - begin), pace);
         Scratch scratch;
         for (size_t k = begin; k < end; ++k) settle(open_[k], row(residuals_, k), scratch);
       });
@@ -87,15 +87,9 @@ class BlockSolve {
       const GapTerms terms = gap_terms(packed_, sample);
       const double residual_square =
           terms.penalty > 0 ? squared_length(residuals.row(k)) : squares_[i];
-      const Verdict verdict =
-          judge(terms, static_cast<float>(residual_square), sample.sample_square,
-                packed_.smallest_limit, static_cast<float>(options_.tolerance));
-      const double lambda = options_.lambda;
-      reports_[i] = {lambda * lambda * (0.5 * residual_square + terms.penalty),
-                     static_cast<float>(lambda * std::sqrt(residual_square)), verdict.gap,
-                     static_cast<std::uint32_t>(codes_[i].values.size() / basis_.group_size),
-                     verdict.certified};
-      if (verdict.settled) continue;
+      const auto active = static_cast<std::uint32_t>(codes_[i].values.size() / basis_.group_size);
+      reports_[i] = judge(terms, residual_square, sample.sample_square, active, standard_);
+      if (reports_[i].settled) continue;
       open_[work.size()] = i;
       work.push_back(sample);
     }
@@ -135,10 +129,10 @@ class BlockSolve {
         planar[first + m] = m * packed_.slots + g;
         weights[first + m] = u[planar[first + m]];
       }
-      map_group(&weights[first], &basis_.to_atoms[g * size * size], size, options_.lambda,
+      map_group(&weights[first], &basis_.to_atoms[g * size * size], size, standard_.lambda,
                 &code.values[first]);
-      map_group(&code.values[first], &basis_.from_atoms[g * size * size], size, 1 / options_.lambda,
-                &weights[first]);
+      map_group(&code.values[first], &basis_.from_atoms[g * size * size], size,
+                1 / standard_.lambda, &weights[first]);
     }
     for (size_t k = 0; k < planar.size(); ++k) u[planar[k]] = weights[k];
     subtract_rows(row(scaled_, i), packed_.rows, planar, weights, residual);
@@ -146,7 +140,7 @@ class BlockSolve {
 
   const Basis& basis_;
   const PackedBasis& packed_;
-  const SolverOptions& options_;
+  const Standard& standard_;
   std::span<SampleReport> reports_;
   Matrix scaled_;
   Matrix residuals_;  ///< Row k belongs to sample open_[k], as in correlations_.
@@ -161,13 +155,15 @@ class BlockSolve {
 class CoordinateSolver final : public Solver {
  public:
   CoordinateSolver(const Dictionary& dictionary, const SolverOptions& options)
-      : options_(options), basis_(dictionary, options.energy), packed_(basis_) {}
+      : basis_(dictionary, options.energy),
+        packed_(basis_),
+        standard_(standard_of(options, basis_)) {}
 
   Solution solve(ConstView samples) const override {
     Solution solution;
     solution.reports.resize(samples.rows);
     solution.coefficients = rows_in_blocks(samples.rows, kBlock, [&](size_t begin, size_t end) {
-      return BlockSolve(basis_, packed_, options_, samples.row_range(begin, end),
+      return BlockSolve(basis_, packed_, standard_, samples.row_range(begin, end),
                         std::span(solution.reports).subspan(begin, end - begin))
           .run();
     });
@@ -175,9 +171,9 @@ class CoordinateSolver final : public Solver {
   }
 
  private:
-  SolverOptions options_;
   Basis basis_;
   PackedBasis packed_;
+  Standard standard_;
 };
 
 }  // namespace
@@ -185,6 +181,10 @@ class CoordinateSolver final : public Solver {
 std::unique_ptr<Solver> coordinate_solver(const Dictionary& dictionary,
                                           const SolverOptions& options) {
   return std::make_unique<CoordinateSolver>(dictionary, options);
+}
+
+Standard standard_of(const SolverOptions& options, const Basis& basis) {
+  return {options.lambda, static_cast<float>(options.tolerance), std::ranges::min(basis.limits)};
 }
 
 void check_scale(double sample_square_over_lambda_square, double lambda) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nodes/subspace/basis.hpp"
+#include "nodes/subspace/math.hpp"
 
 namespace sparseflow::subspace {
 
@@ -10,17 +11,10 @@ struct SolverOptions {
   double tolerance = 1e-3;  ///< The relative duality gap that every sample must reach.
 };
 
-struct SampleReport {
-  double energy = 0;
-  float error = 0;  ///< The residual's length.
-  float gap = 0;
-  std::uint32_t active_groups = 0;
-  bool certified = false;
-};
-
 struct Solution {
   SparseRows coefficients;  ///< Of the dictionary's atoms as given.
   std::vector<SampleReport> reports;
+  std::shared_ptr<const void> on_device;  ///< See `Codes::on_device`.
 };
 
 /// Minimises E1 or E2 against one dictionary. `solve` may be called from several threads at once.
@@ -33,6 +27,8 @@ class Solver {
 /// Greedy block coordinate descent on the CPU.
 std::unique_ptr<Solver> coordinate_solver(const Dictionary& dictionary,
                                           const SolverOptions& options);
+
+Standard standard_of(const SolverOptions& options, const Basis& basis);
 
 /// Refuses a sample so long against λ that float32 would overflow.
 void check_scale(double sample_square_over_lambda_square, double lambda);

@@ -4,6 +4,7 @@
 #include "nodes/builtin.hpp"
 #include "nodes/learning/learner_base.hpp"
 #include "nodes/numeric/kernels.hpp"
+#include "nodes/subspace/cuda/backend.hpp"
 #include "nodes/subspace/math.hpp"
 #include "nodes/subspace/online_rule.hpp"
 #include "nodes/subspace/start.hpp"
@@ -38,7 +39,9 @@ class SubspaceUpdate final : public LearnerBase {
                         dimension());
     }
     describe(setup, group_size_);
-    rule_ = subspace::cpu_online_rule(block_, lambda_);
+    setup.waits = setup.upstream.back().params.text("device") == "cuda";
+    rule_ = setup.waits ? subspace::cuda_online_rule(block_)
+                        : subspace::cpu_online_rule(block_, lambda_);
   }
 
   size_t start_samples() const override { return init() ? 1 : kStartSamples; }

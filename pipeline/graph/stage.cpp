@@ -1,6 +1,10 @@
 #include "pipeline/graph/stage.hpp"
 
+#include <tbb/concurrent_queue.h>
 #include <tbb/flow_graph.h>
+#include <tbb/task_arena.h>
+
+#include <thread>
 
 namespace sparseflow::graph {
 namespace {
@@ -13,9 +17,46 @@ using WorkerNode = flow::function_node<Job, Message>;
 
 // Gates take microseconds and hand out all the work, so they go before any job.
 constexpr flow::node_priority_t kGatePriority = 1;
+/// Enough for one job's transfers to overlap with the computing of others.
+constexpr size_t kOutsideThreads = 4;
+
+/// A worker whose jobs run on threads of its own, where they may block.
+class OutsideWorker {
+ public:
+  using Node = flow::async_node<Job, Message>;
+
+  OutsideWorker(flow::graph& graph, size_t threads)
+      : node_(graph, flow::unlimited, [this](const Job& job, Node::gateway_type& gateway) {
+          gateway.reserve_wait();
+          jobs_.push(job);
+        }) {
+    const int concurrency = tbb::this_task_arena::max_concurrency();
+    for (size_t i = 0; i < threads; ++i)
+      threads_.emplace_back([this, concurrency] { serve(concurrency); });
+  }
+  OutsideWorker(const OutsideWorker&) = delete;
+  OutsideWorker& operator=(const OutsideWorker&) = delete;
+  ~OutsideWorker() { jobs_.push({}); }
+
+  Node& node() { return node_; }
+
+ private:
+  void serve(int concurrency) {
+    tbb::task_arena arena(concurrency);  // For the loops inside a job.
+    for (Job job; jobs_.pop(job), job.task; job = {}) {
+      node_.gateway().try_put(Done{job.ticket, arena.execute(job.task)});
+      node_.gateway().release_wait();
+    }
+    jobs_.push({});  // An empty job ends the next thread too.
+  }
+
+  Node node_;
+  tbb::concurrent_bounded_queue<Job> jobs_;
+  std::vector<std::jthread> threads_;
+};
 
 struct Pair {
-  Pair(flow::graph& graph, Gate& logic)
+  Pair(flow::graph& graph, Gate& logic, bool waits)
       : gate(
             graph, flow::serial,
             [&logic](const Message& message, GateNode::output_ports_type& ports) {
@@ -24,16 +65,25 @@ struct Pair {
               for (const Message& sent : outbox.down) std::get<kDown>(ports).try_put(sent);
               for (const Job& job : outbox.jobs) std::get<kJobs>(ports).try_put(job);
             },
-            kGatePriority),
-        worker(graph, flow::unlimited, [](const Job& job) -> Message {
-          return Done{job.ticket, job.task()};
-        }) {
-    flow::make_edge(flow::output_port<kJobs>(gate), worker);
-    flow::make_edge(worker, gate);
+            kGatePriority) {
+    if (waits) {
+      connect(outside.emplace(graph, logic.driver().serial() ? 1 : kOutsideThreads).node());
+    } else {
+      connect(worker.emplace(graph, flow::unlimited, [](const Job& job) -> Message {
+        return Done{job.ticket, job.task()};
+      }));
+    }
+  }
+
+  template <class Worker>
+  void connect(Worker& node) {
+    flow::make_edge(flow::output_port<kJobs>(gate), node);
+    flow::make_edge(node, gate);
   }
 
   GateNode gate;
-  WorkerNode worker;
+  std::optional<WorkerNode> worker;
+  std::optional<OutsideWorker> outside;
 };
 
 }  // namespace
@@ -47,8 +97,8 @@ Stage::Stage() : flow_(std::make_unique<Flow>()) {}
 
 Stage::~Stage() = default;
 
-void Stage::add(size_t node, std::optional<size_t> input, std::unique_ptr<Gate> gate) {
-  Pair& pair = flow_->pairs.try_emplace(node, flow_->graph, *gate).first->second;
+void Stage::add(size_t node, std::optional<size_t> input, std::unique_ptr<Gate> gate, bool waits) {
+  Pair& pair = flow_->pairs.try_emplace(node, flow_->graph, *gate, waits).first->second;
   gates_.push_back(std::move(gate));
   if (!input) return;
   GateNode& producer = flow_->pairs.at(*input).gate;

@@ -14,8 +14,9 @@ class Stage {
   Stage& operator=(const Stage&) = delete;
   ~Stage();
 
-  /// Adds a node below the one that was added as `input`.
-  void add(size_t node, std::optional<size_t> input, std::unique_ptr<Gate> gate);
+  /// Adds a node below the one that was added as `input`. If it `waits`, its jobs run outside the
+  /// graph.
+  void add(size_t node, std::optional<size_t> input, std::unique_ptr<Gate> gate, bool waits);
 
   /// Runs until no job is left: at the end of the stage, or on a pause.
   void run();

@@ -1,8 +1,5 @@
 """Prints sparseflow's speed and accuracy beside its peers', as a Markdown table."""
 
-import argparse
-import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -13,12 +10,14 @@ from harness import (
     Array,
     Bench,
     Nodes,
+    Solved,
     Workload,
+    coding_nodes,
     energy_and_gap,
     learning_nodes,
     photo_patches,
     report,
-    workload,
+    run_parts,
 )
 from scipy.sparse import csc_matrix
 from sklearn.cluster import KMeans
@@ -27,7 +26,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 MOVIE = ROOT / "configs/movie.json"
 
 
-def fista(atoms: Array, samples: Array, size: int, lam: float) -> tuple[float, Array]:
+def fista(atoms: Array, samples: Array, size: int, lam: float) -> Solved:
     """SPAMS with the fastest settings found, in float32, to a relative duality gap of 1e-3."""
     x, d = np.asfortranarray(samples.T), np.asfortranarray(atoms.T)
     start = np.zeros((len(atoms), len(samples)), np.float32, order="F")
@@ -38,26 +37,23 @@ def fista(atoms: Array, samples: Array, size: int, lam: float) -> tuple[float, A
         fixed_step=True, L0=lipschitz, compute_gram=True, tol=1e-3, it0=10, max_it=5000,
         numThreads=1,
     )  # fmt: skip
-    return (time.perf_counter() - begin) / len(samples), codes.T
+    seconds = (time.perf_counter() - begin) / len(samples)
+    return Solved(seconds, seconds, *energy_and_gap(atoms, samples, codes.T, size, lam))
 
 
 def compare_inference(
     bench: Bench, name: str, atoms: Array, samples: Array, size: int, lam: float
 ) -> float:
     """Returns the peer's seconds a sample."""
-    results = [bench.solve(atoms, samples, size, lam), fista(atoms, samples, size, lam)]
-    cells = []
-    for seconds, codes in results:
-        energy, gap = energy_and_gap(atoms, samples, codes, size, lam)
-        cells.append(f"{seconds * 1e6:.1f} µs, E {energy:.3f}, gap {gap:.2e}")
-    report(name, cells[0], f"`fistaFlat` {cells[1]}", f"{results[1][0] / results[0][0]:.0f}x")
-    return results[1][0]
+    ours, peer = bench.solve(atoms, samples, size, lam), fista(atoms, samples, size, lam)
+    cells = [f"{side.seconds * 1e6:.1f} µs, {side.accuracy()}" for side in (ours, peer)]
+    report(name, cells[0], f"`fistaFlat` {cells[1]}", f"{peer.seconds / ours.seconds:.0f}x")
+    return peer.seconds
 
 
 def inference(bench: Bench, work: Workload) -> None:
     peer = compare_inference(bench, "Inference, C++ API", work.atoms, work.held_out, 2, 1)
-    nodes = learning_nodes(bench.save(work.training))
-    nodes["model"] = {"type": "load_dictionary", "path": bench.save(work.atoms), "group_size": 2}
+    nodes = coding_nodes(bench.save(work.training), bench.save(work.atoms))
     ours = bench.run(nodes).seconds / len(work.training)
     report("Inference, whole command", f"{ours * 1e6:.1f} µs", "as above", f"{peer / ours:.0f}x")
     compare_inference(bench, "Inference, λ 0.3", work.atoms, work.held_out[:512], 2, 0.3)
@@ -91,8 +87,7 @@ def struct_train(samples: Array, groups: int, batches: int) -> float:
 def learning(bench: Bench, work: Workload) -> None:
     run = bench.run(learning_nodes(bench.save(work.training)))
     atoms = run.array("model/dictionary.npy")
-    codes = bench.solve(atoms, work.held_out, 2, 1)[1]
-    energy = energy_and_gap(atoms, work.held_out, codes, 2, 1)[0]
+    energy = bench.solve(atoms, work.held_out).energy
     ours, peer = run.seconds / len(work.training), struct_train(work.training, 256, 24)
     report(
         "Learning, whole command",
@@ -135,7 +130,9 @@ def llc(bench: Bench, _: Workload) -> None:
 
 def threads(bench: Bench, _: Workload) -> None:
     one, two = (bench.run_file(MOVIE, count).seconds for count in (1, 2))
-    report("`movie.json`, two threads", f"{two:.1f} s", f"one thread {one:.1f} s", f"{one / two:.2f}x")
+    report(
+        "`movie.json`, two threads", f"{two:.1f} s", f"one thread {one:.1f} s", f"{one / two:.2f}x"
+    )
 
 
 def memory(bench: Bench, _: Workload) -> None:
@@ -147,31 +144,31 @@ def memory(bench: Bench, _: Workload) -> None:
         "slow": {"type": "subspace_update", "input": "codes", "atoms": 128},
         "free": {"type": "normalize", "input": "cut", "mode": "unit"},
     }
-    movie, branches = [], []
-    for repeat in (2, 20):
-        movie.append(bench.run_file(MOVIE, 2, f"movie.repeat={repeat}").peak_mib)
-        fast_and_slow["movie"]["repeat"] = repeat // 2
-        branches.append(bench.run(fast_and_slow, 2).peak_mib)
-    for name, (short, long) in {"`movie.json`": movie, "one slow branch": branches}.items():
+    peak = bench.folder() / "peak"
+
+    def mebibytes(config: Path, repeat: int) -> float:
+        # A child of this large process would start its peak at our size; a child of `time` won't.
+        bench.run_file(config, 2, f"movie.repeat={repeat}", prefix=f"time -f %M -o {peak}")
+        return int(peak.read_text()) / 1024
+
+    for name, config in {
+        "`movie.json`": MOVIE,
+        "one slow branch": bench.config(fast_and_slow),
+    }.items():
+        short, long = mebibytes(config, 2), mebibytes(config, 20)
         growth = f"{long / short - 1:+.0%}"
-        report(f"Peak memory, {name}", f"{long:.0f} MiB", f"a tenth as long {short:.0f} MiB", growth)
+        report(
+            f"Peak memory, {name}", f"{long:.0f} MiB", f"a tenth as long {short:.0f} MiB", growth
+        )
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (inference, learning, llc, threads, memory)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts, action="append")
-    chosen = parser.parse_args().only or parts
-    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
-        bench = Bench(ROOT / "build", Path(scratch))
-        work = workload(bench)
-        kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-        print(subprocess.check_output([bench.build / "sparseflow", "--version"], text=True), end="")
-        print(f"Peers' OpenBLAS kernels: {', '.join(sorted(kernels))}. Workload: {work.name}.\n")
-        report("Work", "sparseflow", "Compared with", "Result")
-        report("---", "---", "---", "---")
-        for name in chosen:
-            parts[name](bench, work)
+    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
+    with threadpool_limits(1):
+        run_parts(
+            [inference, learning, llc, threads, memory],
+            f"Peers' OpenBLAS kernels: {', '.join(sorted(kernels))}.",
+        )
 
 
 if __name__ == "__main__":

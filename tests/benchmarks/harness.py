@@ -1,10 +1,12 @@
 """What the benchmarks share: running pipelines, the workload, and independent accuracy measures."""
 
+import argparse
 import json
 import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,6 @@ HELD_OUT_PATCHES = 2048
 class Run:
     out: Path
     seconds: float
-    peak_mib: float
 
     def summary(self) -> Any:
         return json.loads((self.out / "summary.json").read_text())
@@ -32,6 +33,17 @@ class Run:
     def array(self, name: str) -> Array:
         result: Array = np.load(self.out / name)
         return result
+
+
+@dataclass
+class Solved:
+    seconds: float  # For each sample, as is the next.
+    solver_seconds: float
+    energy: float
+    gap: float
+
+    def accuracy(self) -> str:
+        return f"E {self.energy:.3f}, gap {self.gap:.2e}"
 
 
 @dataclass
@@ -49,31 +61,35 @@ class Bench:
         np.save(path, array)
         return str(path)
 
-    def run_file(self, config: Path, threads: int, *settings: str) -> Run:
+    def run_file(self, config: Path, threads: int, *settings: str, prefix: str = "") -> Run:
         """Times the whole command, start-up included."""
-        out, peak = self.folder(), self.folder() / "peak"
-        command = [self.build / "sparseflow", "run", config, "--out", out, f"--threads={threads}"]
-        # A child of this large process would start its peak at our size; a child of `time` won't.
-        watched = ["time", "-f", "%M", "-o", peak, *command, *(f"--set={s}" for s in settings)]
+        out = self.folder()
+        command = [*prefix.split(), self.build / "sparseflow", "run", config, "--out", out]
+        command += [f"--threads={threads}", *(f"--set={setting}" for setting in settings)]
         begin = time.perf_counter()
-        done = subprocess.run(list(map(str, watched)), capture_output=True, text=True, check=False)
+        done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
         seconds = time.perf_counter() - begin
         if done.returncode != 0:
             raise RuntimeError(done.stderr)
-        return Run(out, seconds, int(peak.read_text()) / 1024)
+        return Run(out, seconds)
+
+    def config(self, nodes: Nodes) -> Path:
+        path = self.folder() / "config.json"
+        path.write_text(json.dumps({"nodes": nodes}))
+        return path
 
     def run(self, nodes: Nodes, threads: int = 1) -> Run:
-        config = self.folder() / "config.json"
-        config.write_text(json.dumps({"nodes": nodes}))
-        return self.run_file(config, threads)
+        return self.run_file(self.config(nodes), threads)
 
-    def solve(self, atoms: Array, samples: Array, size: int, lam: float) -> tuple[float, Array]:
-        """Seconds a sample through the C++ API (the best of three runs), and the codes."""
+    def solve(
+        self, atoms: Array, samples: Array, size: int = 2, lam: float = 1, device: str = "cpu"
+    ) -> Solved:
+        """Through the C++ API; the median of five runs."""
         codes = self.folder() / "codes.npy"
-        files = [self.save(atoms), self.save(samples)]
-        command = [str(self.build / "tests/time_solver"), *files, str(size), str(lam), str(codes)]
-        seconds = min(float(subprocess.check_output(command)) for _ in range(3))
-        return seconds / len(samples), np.load(codes)
+        arguments = [self.save(atoms), self.save(samples), size, lam, codes, device]
+        output = subprocess.check_output([self.build / "tests/time_solver", *map(str, arguments)])
+        whole, solving = (float(seconds) / len(samples) for seconds in output.split())
+        return Solved(whole, solving, *energy_and_gap(atoms, samples, np.load(codes), size, lam))
 
 
 def learning_nodes(samples: str, **infer: Any) -> Nodes:
@@ -84,10 +100,19 @@ def learning_nodes(samples: str, **infer: Any) -> Nodes:
     }
 
 
-def photo_patches(bench: Bench, size: int, count: int, mode: str) -> Array:
+def coding_nodes(samples: str, atoms: str, **infer: Any) -> Nodes:
+    model = {"type": "load_dictionary", "path": atoms, "group_size": 2}
+    return learning_nodes(samples, **infer) | {"model": model}
+
+
+def photo_patches(bench: Bench, size: int, count: int, mode: str, color: bool = False) -> Array:
     """Whitened, shuffled and normalised patches of the sample photos."""
     nodes: Nodes = {
-        "photos": {"type": "load_frames", "path": str(ROOT / "examples/data/photos")},
+        "photos": {
+            "type": "load_frames",
+            "path": str(ROOT / "examples/data/photos"),
+            "color": color,
+        },
         "white": {"type": "whiten", "input": "photos"},
         "cut": {"type": "sample_patches", "input": "white", "size": size, "per_frame": count // 4},
         "mixed": {"type": "shuffle", "input": "cut", "buffer": 2 * count},
@@ -107,23 +132,23 @@ class Workload:
     atoms: Array
 
 
-def workload(bench: Bench) -> Workload:
+def workload(bench: Bench, count: int = TRAINING_PATCHES) -> Workload:
     if data := os.environ.get("SPARSEFLOW_TEST_DATA"):
-        return reference_workload(Path(data))
-    patches = photo_patches(bench, 16, TRAINING_PATCHES + HELD_OUT_PATCHES, "standard")
-    training, held_out = patches[:TRAINING_PATCHES], patches[TRAINING_PATCHES:]
+        return reference_workload(Path(data), count)
+    patches = photo_patches(bench, 16, count + HELD_OUT_PATCHES, "standard")
+    training, held_out = patches[:count], patches[count:]
     atoms = bench.run(learning_nodes(bench.save(training)), 2).array("model/dictionary.npy")
     return Workload("sample photos", training, held_out, atoms)
 
 
-def reference_workload(data: Path) -> Workload:
+def reference_workload(data: Path, count: int) -> Workload:
     from scipy.io import loadmat
 
     images = loadmat(data / "data/olshausen/IMAGES_rebuilt.mat")["IMAGES"][4:-4, 4:-4]
     windows = np.lib.stride_tricks.sliding_window_view(images, (16, 16), axis=(0, 1))
     rng = np.random.default_rng(1)
-    where = tuple(rng.integers(n, size=TRAINING_PATCHES) for n in windows.shape[:3])
-    patches = windows[where].reshape(TRAINING_PATCHES, -1)
+    where = tuple(rng.integers(n, size=count) for n in windows.shape[:3])
+    patches = windows[where].reshape(count, -1)
     patches = (patches - patches.mean(1, keepdims=True)) / patches.std(1, ddof=1, keepdims=True)
     held_out = np.load(data / "reference/patches_held_out.npy")
     atoms = np.load(data / "reference/dictionary_groups_of_2.npy")
@@ -149,3 +174,23 @@ def energy_and_gap(
 
 def report(work: str, ours: str, peer: str = "", result: str = "") -> None:
     print(f"| {work} | {ours} | {peer} | {result} |", flush=True)
+
+
+def run_parts(
+    parts: list[Callable[[Bench, Workload], None]], note: str, count: int = TRAINING_PATCHES
+) -> None:
+    """Prints one Markdown table from the parts that the command line asks for, or from all."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--only", choices=by_name, action="append")
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments.build.resolve(), Path(scratch))
+        work = workload(bench, count)
+        print(subprocess.check_output([bench.build / "sparseflow", "--version"], text=True), end="")
+        print(f"{note} Workload: {work.name}.\n")
+        report("Work", "sparseflow", "Compared with", "Result")
+        report("---", "---", "---", "---")
+        for name in arguments.only or by_name:
+            by_name[name](bench, work)

@@ -1,31 +1,47 @@
-// Times subspace inference through the C++ API on one thread, setting up the solver included.
-// Prints JSON and saves the codes, so that the caller can check them.
+// Times subspace inference through the C++ API with one thread. Prints the seconds for everything
+// from the dictionary to the codes, then those in the solver alone, which on a GPU leave out the
+// transfers. Saves the codes, so that the caller can check them.
 
 #include <chrono>
 
 #include "nodes/files/npy.hpp"
 #include "nodes/learning/model.hpp"
-#include "nodes/subspace/solver.hpp"
+#include "nodes/subspace/cuda/backend.hpp"
+#include "nodes/subspace/cuda/device.hpp"
 #include "pipeline/parallel.hpp"
 
 int main(int argc, char** argv) try {
   using namespace sparseflow;
-  if (argc != 6) throw ConfigError("usage: time_solver DICTIONARY SAMPLES GROUP_SIZE LAMBDA CODES");
+  if (argc != 7)
+    throw ConfigError("usage: time_solver DICTIONARY SAMPLES GROUP_SIZE LAMBDA CODES DEVICE");
   const Dictionary dictionary{.atoms = read_model(argv[1]).atoms,
                               .group_size = std::stoul(argv[3])};
+  const subspace::SolverOptions options{.lambda = std::stod(argv[4])};
+  const bool cuda = std::string_view(argv[6]) == "cuda";
   const NpyVectors file(argv[2], false);
   Matrix samples = uninitialized(file.count(), file.dimension());
   file.read(0, samples);
 
   subspace::Solution solution;
-  const auto begin = std::chrono::steady_clock::now();
-  with_threads(1, [&] {
-    solution =
-        subspace::coordinate_solver(dictionary, {.lambda = std::stod(argv[4])})->solve(samples);
-  });
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - begin;
+  std::vector<double> whole;
+  std::vector<double> solving;
+  for (int repeat = 0; repeat < 5; ++repeat) {
+    solution = {};
+    const auto begin = std::chrono::steady_clock::now();
+    with_threads(1, [&] {
+      const auto solver = cuda ? subspace::cuda_solver(dictionary, options)
+                               : subspace::coordinate_solver(dictionary, options);
+      solution = solver->solve(samples);
+    });
+    whole.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count());
+    const auto* batch = static_cast<const subspace::cuda::Batch*>(solution.on_device.get());
+    solving.push_back(cuda ? batch->seconds : whole.back());
+  }
   write_npy(argv[5], solution.coefficients.dense(dictionary.atoms.shape(0)));
-  fmt::print("{}\n", seconds.count());
+  std::ranges::sort(whole);
+  std::ranges::sort(solving);
+  fmt::print("{} {}\n", whole[2], solving[2]);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -36,6 +36,15 @@ TEST_CASE_METHOD(Shell, "cli: the movie config learns both dictionaries into a n
   CHECK(err.find('\033') == std::string::npos);
 }
 
+TEST_CASE_METHOD(Shell, "cli: the manual's config runs") {
+  const std::string page = read_file(SPARSEFLOW_SOURCE_DIR "/docs/pipelines.md");
+  const size_t begin = page.find('{');
+  put("manual.json", page.substr(begin, page.find("```", begin) - begin));
+  fs::create_directory_symlink(SPARSEFLOW_SOURCE_DIR "/examples/data/photos", *this / "photos");
+  REQUIRE(call("run manual.json --out run --set photos.repeat=2") == 0);
+  CHECK(Output{*this / "run"}.saved("result").shape() == Matrix::shape_type{2 * 6 * 256, 128});
+}
+
 TEST_CASE_METHOD(Shell, "cli: check and nodes describe, and write nothing") {
   CHECK(call("check " + kMovie) == 0);
   check_mentions(out, {"is valid", "320 x 240", "512 atoms of 256 values, in groups of 2"});
@@ -85,7 +94,7 @@ TEST_CASE_METHOD(Shell, "cli: a run that is stopped or killed resumes to the sam
   // The signal goes out once a checkpoint shows that the run is under way.
   put("stop.sh",
       std::string(
-          R"("$@" & until [ -e long/checkpoint/state ]; do sleep 0.05; done; kill $!; wait $!)"));
+          R"("$@" & until [ -e long/checkpoint/state ]; do sleep 0.05; done; kill $! $!; wait $!)"));
   CHECK(call(command + "long --set movie.repeat=1000000", "timeout 60 sh stop.sh") ==
         128 + SIGTERM);
   check_mentions(err, {"--out long --resume"});

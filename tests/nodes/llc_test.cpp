@@ -22,7 +22,7 @@ long double distance(const Matrix& words, size_t j, std::span<const float> x) {
 Vector plain_fit(const Matrix& words, const Indices& chosen, std::span<const float> x,
                  const Vector& penalties, double ridge) {
   const size_t n = chosen.size();
-  if (n == 1) return {1};
+  if (n <= 1) return Vector(n, 1);
   std::vector<Vector> system(n, Vector(n + 1, 1));
   long double trace = 0;
   for (size_t k = 0; k < n * n; ++k) {

@@ -72,6 +72,15 @@ TEST_CASE_METHOD(Frames, "frames: colour, depth and pages") {
   CHECK(levels("deep.png", {"in.color=true"}) == Levels{9, 9, 9});
   cv::imwrite(*this / "pages.tif", std::vector{cv::Mat(1, 1, CV_8U, 5), cv::Mat(1, 1, CV_8U, 6)});
   CHECK(levels("pages.tif") == Levels{5, 6});
+  const std::string stack = read_file(*this / "pages.tif");
+  put("pages.tif", stack.substr(0, stack.size() * 2 / 3));
+  check_mentions(refusal("pages.tif"), {"pages.tif", "cut short"});
+  put_image("deep.tif", cv::Mat(1, 1, CV_16UC3, cv::Scalar(257, 514, 771)));
+  CHECK(levels("deep.tif", {"in.color=true"}) == Levels{3, 2, 1});
+  put("dim.pgm", std::string("P5\n# a note\n2 1\n15\n\x05\x0f"));
+  CHECK(levels("dim.pgm") == Levels{85, 255});
+  put("text.pgm", std::string("P2 2 1 1020 340 1020\n"));
+  CHECK(levels("text.pgm") == Levels{85, 255});
 }
 
 TEST_CASE_METHOD(Frames, "frames: video has its range expanded, and its frames counted exactly") {
@@ -82,8 +91,11 @@ TEST_CASE_METHOD(Frames, "frames: video has its range expanded, and its frames c
   put("ramp.y4m", video);
   CHECK(levels("ramp.y4m", {"in.step=2"}) == Levels{0, 0, 0, 0, 85, 85, 85, 85});
   CHECK(levels("ramp.y4m", {"in.start=3", "in.color=true"}) == Levels(12, 255));
+  put("ramp.y4m", video.substr(0, video.size() - 3));
+  check_mentions(refusal("ramp.y4m"), {"ramp.y4m", "cut short"});
   fs::copy(kSamples / "pan.mp4", *this / "pan.mp4");
   CHECK(run(nodes, at("pan.mp4")).summary("in")["items"] == 96);
+  CHECK(levels("pan.mp4", {"in.start=90"}).size() == 6 * 320 * 240);
 }
 
 TEST_CASE_METHOD(Frames, "frames: a missing, cut, mismatched or NaN file is named") {
@@ -113,6 +125,11 @@ TEST_CASE_METHOD(Frames, "frames: public videos have their known length and upri
   for (const auto& entry : shapes) {
     const Output out = run(nodes, at(*folder / entry.first));
     check_mentions(read_file(out.folder / "kept/data.npy").substr(10, 100), {entry.second});
+  }
+  for (const std::string name : {"flower.webm", "derived_flower_mjpeg.avi", "newtonscradle.gif"}) {
+    const std::string bytes = read_file(*folder / name);
+    put(name, bytes.substr(0, bytes.size() * 9 / 10));
+    check_mentions(failure<DataError>(nodes, at(name, {"in.step=1000"})), {name, "cut short"});
   }
 }
 

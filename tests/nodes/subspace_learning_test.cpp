@@ -1,5 +1,5 @@
 #include "nodes/numeric/kernels.hpp"
-#include "nodes/subspace/online_rule.hpp"
+#include "nodes/subspace/cuda/backend.hpp"
 #include "tests/support/certificate.hpp"
 #include "tests/support/support.hpp"
 
@@ -54,6 +54,13 @@ double held_out_energy(const Matrix& atoms, const Matrix& samples, double lambda
       .mean_energy;
 }
 
+/// Repeats a test with the node "codes" on each device.
+struct OnEachDevice : Workspace {
+  const std::string device = GENERATE(from_range(devices()));
+
+  OnEachDevice() { standing_overrides = {"codes.device=" + device}; }
+};
+
 TEST_CASE("polar: a hand-worked matrix, and one without full rank") {
   Matrix out = zeros(2, 2);
   REQUIRE(subspace::orthonormalize(Matrix{{1, 2}, {0, 1}}, out));
@@ -75,11 +82,11 @@ void plain_online_step(subspace::OnlineState& state, const Matrix& codes, const 
   }
   for (size_t first = 0; first < atoms; first += size) {
     Matrix target = rows_of(state.sample_products, first, first + size);
-    for (size_t k = 0; k < size * atoms; ++k) {
-      const size_t other = k / size;
-      if (other / size == first / size) continue;
-      add_scaled(-state.code_products(first + k % size, other), row(state.atoms, other),
-                 row(target, k % size));
+    for (size_t other = 0; other < atoms; ++other) {
+      if (other >= first && other < first + size) continue;
+      for (size_t m = 0; m < size; ++m) {
+        add_scaled(-state.code_products(first + m, other), row(state.atoms, other), row(target, m));
+      }
     }
     subspace::orthonormalize(target, View(state.atoms).row_range(first, first + size));
   }
@@ -88,18 +95,17 @@ void plain_online_step(subspace::OnlineState& state, const Matrix& codes, const 
 TEST_CASE("online rule: agrees with the plain loop") {
   const size_t size = GENERATE(1, 2, 3, 5);
   const size_t dimension = GENERATE(30, 150);
-  CAPTURE(size, dimension);
+  const std::string device = GENERATE(from_range(devices()));
+  CAPTURE(size, dimension, device);
   subspace::OnlineState plain(orthonormal_groups(150, dimension, size, 1));
-  const auto rule = subspace::cpu_online_rule(size, 0.5);
+  const auto rule =
+      device == "cuda" ? subspace::cuda_online_rule(size) : subspace::cpu_online_rule(size, 0.5);
   rule->edit([&](subspace::OnlineState& state) { state = plain; });
   for (std::uint64_t t = 0; t < 2; ++t) {
     Vectors samples(300, dimension);
     samples.values = random_matrix(300, dimension, 10 + t);
-    Codes batch;
-    batch.coefficients = subspace::coordinate_solver({plain.atoms, size}, {.lambda = 0.5})
-                             ->solve(samples.values)
-                             .coefficients;
-    batch.samples = share(samples);
+    const auto solution = solve(device, {plain.atoms, size}, samples.values, {.lambda = 0.5});
+    const Codes batch{share(samples), nullptr, solution.coefficients, {}, solution.on_device};
     rule->absorb(batch, 0.5F);
     rule->sweep();
     plain_online_step(plain, batch.coefficients.dense(150), samples.values, size);
@@ -107,7 +113,7 @@ TEST_CASE("online rule: agrees with the plain loop") {
   }
 }
 
-TEST_CASE_METHOD(Workspace, "learning: planted subspaces are recovered") {
+TEST_CASE_METHOD(OnEachDevice, "learning: planted subspaces are recovered") {
   const size_t size = GENERATE(1, 2, 3);
   CAPTURE(size);
   const Matrix planted = orthonormal_groups(12 * size, 40, size, 1);
@@ -119,7 +125,7 @@ TEST_CASE_METHOD(Workspace, "learning: planted subspaces are recovered") {
   CHECK(out.summary("codes")["unconverged"] == 0);
 }
 
-struct Planted : Workspace {
+struct Planted : OnEachDevice {
   Planted() { put("x.npy", samples); }
 
   const Matrix planted = orthonormal_groups(24, 40, 2, 1);
@@ -199,10 +205,35 @@ TEST_CASE_METHOD(Planted,
                 {.lambda = 0.5})
             .worst_gap <= 1e-3);
 
+  std::string continued = kLearn;
+  continued.erase(continued.find(R"("lambda": 0.5,)"), 14);
+  const Json later = run(continued, {"x.count=50", "model.init=" + (out.folder / "model").string()})
+                         .json("model/model.json");
+  CHECK(later["coder"]["parameters"]["lambda"] == 0.5);
+  CHECK(later["samples_seen"] == 300);
+
   Json newer = model;
   newer["format_version"] = 2;
   put("out1/model/model.json", json_text(newer));
   check_mentions(failure<DataError>(use), {"model.json", "format 2"});
+}
+
+TEST_CASE_METHOD(Planted,
+                 "learning: a device repeats and resumes exactly, and agrees with the CPU") {
+  const std::string nodes =
+      kLearn + GENERATE("", R"(, "kept": {"type": "save", "input": "codes"})");
+  const Output out = run(nodes, {"codes.lag=2"}, {.out = {}, .threads = 1});
+  CHECK(run(nodes, {"codes.lag=2"}, {.out = {}, .threads = 4}).results() == out.results());
+  int stops = 0;
+  CHECK(run_in_pieces(nodes, {"codes.lag=2"}, stops).results() == out.results());
+  const Output cpu = run(nodes, {"codes.lag=2", "codes.device=cpu"});
+  CHECK(held_out_energy(out.dictionary("model"), samples, 0.5) ==
+        Approx(held_out_energy(cpu.dictionary("model"), samples, 0.5)).epsilon(0.005));
+}
+
+TEST_CASE_METHOD(Planted, "learning: a GPU that is missing or too small is a clear error") {
+  check_mentions(failure<ConfigError>(kLearn, {"codes.device=cuda", "model.atoms=32768"}),
+                 {devices().size() > 1 ? "shared memory" : R"("device" is "cuda", but)"});
 }
 
 TEST_CASE_METHOD(Planted, "learning: settings that cannot work are refused") {
@@ -213,7 +244,8 @@ TEST_CASE_METHOD(Planted, "learning: settings that cannot work are refused") {
   check_mentions(failure<ConfigError>(kLearn, {"codes.tolerance=1e-9"}), {"float32"});
 }
 
-TEST_CASE_METHOD(Workspace, "learning: the reference images give the reference's held-out energy") {
+TEST_CASE_METHOD(OnEachDevice,
+                 "learning: the reference images give the reference's held-out energy") {
   const auto data = public_data("");
   if (!data) return;
   const Output out = run(R"(

@@ -7,17 +7,13 @@ namespace {
 using subspace::Energy;
 using subspace::SolverOptions;
 
-subspace::Solution solve(const Dictionary& dictionary, const Matrix& samples,
-                         const SolverOptions& options) {
-  return subspace::coordinate_solver(dictionary, options)->solve(samples);
-}
-
 /// Checks the solver's codes, and its account of them, against the independent certificate.
 Certificate check_certified(const Dictionary& dictionary, const Matrix& samples,
                             const SolverOptions& options) {
   Certificate truth;
-  for_each_simd_level([&] {
-    const subspace::Solution solution = solve(dictionary, samples, options);
+  const auto check = [&](const std::string& device) {
+    INFO(device);
+    const subspace::Solution solution = solve(device, dictionary, samples, options);
     truth = certify(dictionary, samples, solution.coefficients.dense(dictionary.atoms.shape(0)),
                     options);
     CHECK(truth.worst_gap <= options.tolerance);
@@ -25,18 +21,22 @@ Certificate check_certified(const Dictionary& dictionary, const Matrix& samples,
     double energy = 0;
     for (const auto& report : solution.reports) energy += report.energy / samples.shape(0);
     CHECK(energy == Approx(truth.mean_energy).epsilon(1e-4));
-  });
+  };
+  for_each_simd_level([&] { check("cpu"); });
+  if (devices().size() > 1) check("cuda");
   return truth;
 }
 
 TEST_CASE("solver: hand-worked codes") {
-  const auto slanted = solve({Matrix{{2, 0, 0}, {1, 1, 0}}, 2}, Matrix{{3, 4, 12}}, {});
+  const std::string device = GENERATE(from_range(devices()));
+  const auto slanted = solve(device, {Matrix{{2, 0, 0}, {1, 1, 0}}, 2}, Matrix{{3, 4, 12}}, {});
   CHECK(largest_difference(slanted.coefficients.dense(2), Matrix{{-0.4F, 3.2F}}) < 1e-3);
   CHECK(slanted.reports[0].energy == Approx(76.5));
-  const auto upright = solve({Matrix{{1, 0, 0, 0}, {0, 1, 0, 0}}, 2}, Matrix{{3, 4, 0, 0}}, {});
+  const auto upright =
+      solve(device, {Matrix{{1, 0, 0, 0}, {0, 1, 0, 0}}, 2}, Matrix{{3, 4, 0, 0}}, {});
   CHECK(largest_difference(upright.coefficients.dense(2), Matrix{{2.4F, 3.2F}}) < 1e-3);
   // Under E1, minimising (10 - 2 s)² / 2 + s gives s = 4.75.
-  const auto lasso = solve({Matrix{{2, 0}}, 1}, Matrix{{10, 1}}, {.energy = Energy::e1});
+  const auto lasso = solve(device, {Matrix{{2, 0}}, 1}, Matrix{{10, 1}}, {.energy = Energy::e1});
   CHECK(lasso.coefficients.dense(1)(0, 0) == Approx(4.75).margin(1e-3));
 }
 
@@ -47,6 +47,11 @@ TEST_CASE("solver: codes are certified for any group size, shape and energy") {
   CAPTURE(size, groups, energy);
   check_certified({unit_rows(random_matrix(groups * size, 45, groups)), size},
                   random_matrix(19, 45, size), {.lambda = 0.7, .energy = energy});
+}
+
+TEST_CASE("solver: wide dictionaries and the largest groups are certified") {
+  const size_t size = GENERATE(1, 2, 64);
+  check_certified({random_matrix(2304, 130, 1), size}, random_matrix(3, 130, 2), {.lambda = 1.5});
 }
 
 TEST_CASE("solver: awkward dictionaries and samples are certified") {
@@ -87,12 +92,14 @@ TEST_CASE("solver: any scale, a small lambda and a tight tolerance are certified
 }
 
 TEST_CASE("solver: what float32 cannot certify is not called certified") {
+  const std::string device = GENERATE(from_range(devices()));
   const Dictionary dictionary{random_matrix(32, 16, 1), 2};
   const Matrix samples = random_matrix(4, 16, 2);
-  const auto reports = solve(dictionary, samples, {.lambda = 1e-7}).reports;
+  const auto reports = solve(device, dictionary, samples, {.lambda = 1e-7}).reports;
   CHECK(std::ranges::none_of(reports, &subspace::SampleReport::certified));
-  check_mentions(message_of<DataError>([&] { solve(dictionary, scaled(samples, 1e20F), {}); }),
-                 {"normalize"});
+  check_mentions(
+      message_of<DataError>([&] { solve(device, dictionary, scaled(samples, 1e20F), {}); }),
+      {"normalize"});
 }
 
 TEST_CASE("solver: the reference workload is certified") {

@@ -74,7 +74,7 @@ class FailAt final : public Transform {
 /// Each code is the number of batches that the dictionary has learned from.
 class Witness final : public Coder {
  public:
-  explicit Witness(Setup& /*setup*/) {}
+  explicit Witness(Setup& setup) { setup.waits = setup.params().integer("lag") % 2 == 1; }
   Encode bind(const DictionaryPtr& dictionary) const override {
     return [dictionary](const Vectors& batch) {
       Result result{.codes = {}, .figures = {batch.values(0, 0)}};
@@ -90,7 +90,10 @@ class Witness final : public Coder {
 
 class Tally final : public Learner {
  public:
-  explicit Tally(Setup& setup) : wanted_(setup.params().integer("n")) { setup.output.atoms = 1; }
+  explicit Tally(Setup& setup) : wanted_(setup.params().integer("n")) {
+    setup.output.atoms = 1;
+    setup.waits = wanted_ % 2 == 1;
+  }
   size_t start_samples() const override { return wanted_; }
   void start(const Vectors& samples) override { started_from_ = samples.size(); }
   Figures learn(const Codes& /*batch*/) override {
@@ -116,10 +119,10 @@ class Tally final : public Learner {
 
 struct Engine : Workspace {
   Engine() {
-    const auto add = [&](const char* name, std::vector<Kind> inputs, auto create) {
+    const auto add = [&](const char* name, const std::vector<Kind>& inputs, auto create) {
       return NodeType{.name = name,
                       .help = "",
-                      .inputs = std::move(inputs),
+                      .inputs = inputs,
                       .output = Kind::vectors,
                       .params = {Param::integer("n", 0, Param::kUnbounded, "").with_default(1)},
                       .create = create};

@@ -85,6 +85,39 @@ TEST_CASE_METHOD(Resumable, "resume: a changed config, input or checkpoint is re
   }
 }
 
+TEST_CASE_METHOD(Resumable, "resume: a changed dictionary is refused") {
+  const std::string nodes = kCopy + R"(, "d": {"type": "load_dictionary", "path": "d.npy"},
+      "codes": {"type": "llc_encode", "input": "x", "dictionary": "d"})";
+  put("d.npy", random_matrix(8, 16, 2));
+  run(nodes, {}, stop_early);
+  put("d.npy", random_matrix(8, 16, 3));
+  check_mentions(message_of<DataError>([&] { run(nodes, {}, resume); }),
+                 {"\"d\"", "d.npy has changed"});
+}
+
+TEST_CASE_METHOD(Resumable, "replay: a later stage reads the files that the first one read") {
+  const fs::path photo = SPARSEFLOW_SOURCE_DIR "/examples/data/photos/chelsea.jpg";
+  fs::copy(photo, *this / "a.jpg");
+  const std::string nodes = R"(
+      "in": {"type": "load_frames", "path": "."},
+      "x": {"type": "sample_patches", "input": "in", "size": 4},
+      "codes": {"type": "llc_infer", "input": "x", "dictionary": "model"},
+      "model": {"type": "llc_update", "input": "codes", "atoms": 8},
+      "again": {"type": "llc_encode", "input": "x", "dictionary": "model"})";
+  Pipeline pipeline(config(nodes));
+  SECTION("not a new one, and never a mosaic") {
+    fs::copy(photo, *this / "b.jpg");
+    sparseflow::run(pipeline, resume);
+    CHECK(Output{resume.out}.summary("again")["items"] == 256);
+    CHECK(run(nodes).summary("in")["items"] == 2);
+  }
+  SECTION("and not a changed one") {
+    put("a.jpg", read_file(photo) + " ");
+    check_mentions(message_of<DataError>([&] { sparseflow::run(pipeline, resume); }),
+                   {"a.jpg has changed"});
+  }
+}
+
 TEST_CASE_METHOD(Resumable, "folder: one in use or with other files in it is left alone") {
   put("run/notes.txt", std::string("mine"));
   check_mentions(message_of<ConfigError>([&] { run(kCopy, {}, stop_early); }), {"not empty"});

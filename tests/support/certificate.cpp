@@ -3,6 +3,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "nodes/subspace/cuda/backend.hpp"
+#include "pipeline/error.hpp"
+
 namespace sparseflow::test {
 namespace {
 
@@ -30,6 +33,25 @@ std::vector<Vector> span_of(std::span<const Vector> atoms) {
 }
 
 }  // namespace
+
+const std::vector<std::string>& devices() {
+  static const auto found = []() -> std::vector<std::string> {
+    try {
+      subspace::require_cuda(1, 1);
+      return {"cpu", "cuda"};
+    } catch (const ConfigError&) {
+      return {"cpu"};
+    }
+  }();
+  return found;
+}
+
+subspace::Solution solve(const std::string& device, const Dictionary& dictionary,
+                         const Matrix& samples, const subspace::SolverOptions& options) {
+  const auto solver = device == "cuda" ? subspace::cuda_solver(dictionary, options)
+                                       : subspace::coordinate_solver(dictionary, options);
+  return solver->solve(samples);
+}
 
 Certificate certify(const Dictionary& dictionary, const Matrix& samples, const Matrix& codes,
                     const subspace::SolverOptions& options) {

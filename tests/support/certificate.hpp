@@ -4,6 +4,12 @@
 
 namespace sparseflow::test {
 
+/// "cpu", and "cuda" where the build and the machine have it.
+const std::vector<std::string>& devices();
+
+subspace::Solution solve(const std::string& device, const Dictionary& dictionary,
+                         const Matrix& samples, const subspace::SolverOptions& options);
+
 struct Certificate {
   double mean_energy = 0;
   double worst_gap = 0;

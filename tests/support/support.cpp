@@ -108,7 +108,9 @@ void Workspace::put(const std::string& name, const std::string& bytes) const {
 
 Config Workspace::config(const std::string& nodes,
                          const std::vector<std::string>& overrides) const {
-  return parse_config(R"({"nodes": {)" + nodes + "}}", registry, root_, overrides);
+  std::vector<std::string> all = standing_overrides;
+  all.insert(all.end(), overrides.begin(), overrides.end());
+  return parse_config(R"({"nodes": {)" + nodes + "}}", registry, root_, all);
 }
 
 Output Workspace::run(const std::string& nodes, const std::vector<std::string>& overrides,

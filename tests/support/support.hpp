@@ -85,6 +85,7 @@ class Workspace {
   }
 
   Registry registry = builtin_nodes();
+  std::vector<std::string> standing_overrides;  ///< Go before those of every call.
 
  private:
   fs::path new_folder() { return root_ / fmt::format("out{}", ++runs_); }

@@ -1,0 +1,22 @@
+#pragma once
+
+// The GPU's solver and update rule. Their calls block until the device has finished, each calling
+// thread on a stream of its own. This header needs no CUDA toolkit.
+
+#include "nodes/subspace/online_rule.hpp"
+#include "nodes/subspace/solver.hpp"
+
+namespace sparseflow::subspace {
+
+/// Throws a ConfigError unless this build and this machine can code with such a dictionary.
+void require_cuda(size_t atoms, size_t group_size);
+
+/// Without `download`, solutions have their coefficients only on the device.
+std::unique_ptr<Solver> cuda_solver(const Dictionary& dictionary, const SolverOptions& options,
+                                    bool download = true);
+
+/// It learns from the codes of a `cuda_solver`, which leaves them on the device, and does not touch
+/// the device until it is used.
+std::unique_ptr<OnlineRule> cuda_online_rule(size_t block);
+
+}  // namespace sparseflow::subspace
