@@ -26,27 +26,29 @@ class BlockSolve {
         packed_(packed),
         standard_(standard),
         reports_(reports),
-        scaled_(uninitialized(samples.rows, samples.cols)),
-        residuals_(Matrix::from_shape(scaled_.shape())),
-        start_correlations_(uninitialized(samples.rows, packed.width)),
-        correlations_(Matrix::from_shape(start_correlations_.shape())),
-        coefficients_(zeros(samples.rows, packed.width)),
+        storage_(uninitialized(samples.rows, 2 * samples.cols + 3 * packed.width)),
+        scaled_(carve(samples.cols)),
+        residuals_(carve(samples.cols)),
+        start_correlations_(carve(packed.width)),
+        correlations_(carve(packed.width)),
+        coefficients_(carve(packed.width)),
         squares_(samples.rows),
         codes_(samples.rows),
         open_(samples.rows) {
     std::iota(open_.begin(), open_.end(), 0);
+    std::fill_n(coefficients_.data, samples.rows * packed.width, 0);
     for (size_t i = 0; i < samples.rows; ++i) {
       squares_[i] = squared_length(samples.row(i)) / (standard.lambda * standard.lambda);
       check_scale(squares_[i], standard.lambda);
-      shift_and_scale(samples.row(i), 0, 1 / standard.lambda, row(scaled_, i));
+      shift_and_scale(samples.row(i), 0, 1 / standard.lambda, scaled_.row(i));
     }
   }
 
   SparseRows run() {
     for (int descents = 0; !open_.empty(); ++descents) {
       const View correlations =
-          View(descents == 0 ? start_correlations_ : correlations_).row_range(0, open_.size());
-      const View residuals = View(descents == 0 ? scaled_ : residuals_).row_range(0, open_.size());
+          (descents == 0 ? start_correlations_ : correlations_).row_range(0, open_.size());
+      const View residuals = (descents == 0 ? scaled_ : residuals_).row_range(0, open_.size());
       multiply(residuals, transposed(packed_.rows), correlations);
       const std::vector<Descent> work = check(residuals, correlations);
       if (descents == kMaxDescents) break;
@@ -54,7 +56,7 @@ class BlockSolve {
       for_blocks(work.size(), kDescentBlock, [&](size_t begin, size_t end) {
         descend(packed_, std::span(work).subspan(begin, end - begin), pace);
         Scratch scratch;
-        for (size_t k = begin; k < end; ++k) settle(open_[k], row(residuals_, k), scratch);
+        for (size_t k = begin; k < end; ++k) settle(open_[k], residuals_.row(k), scratch);
       });
     }
     SparseRows all;
@@ -77,13 +79,18 @@ class BlockSolve {
     std::vector<float> weights;
   };
 
+  View carve(size_t cols) {
+    const size_t rows = storage_.shape(0);
+    return {storage_.data() + std::exchange(carved_, carved_ + rows * cols), rows, cols, cols};
+  }
+
   /// Reports on each open sample, and leaves open the ones that need more work.
   std::vector<Descent> check(ConstView residuals, ConstView correlations) {
     std::vector<Descent> work;
     for (size_t k = 0; k < open_.size(); ++k) {
       const size_t i = open_[k];
-      const Descent sample{row(start_correlations_, i).data(), correlations.row(k).data(),
-                           row(coefficients_, i).data(), static_cast<float>(squares_[i])};
+      const Descent sample{start_correlations_.row(i).data(), correlations.row(k).data(),
+                           coefficients_.row(i).data(), static_cast<float>(squares_[i])};
       const GapTerms terms = gap_terms(packed_, sample);
       const double residual_square =
           terms.penalty > 0 ? squared_length(residuals.row(k)) : squares_[i];
@@ -101,7 +108,7 @@ class BlockSolve {
   void settle(size_t i, std::span<float> residual, Scratch& scratch) {
     const size_t size = basis_.group_size;
     const size_t groups = packed_.groups;
-    float* u = row(coefficients_, i).data();
+    float* u = coefficients_.row(i).data();
     auto& active = scratch.active;
     active.assign(groups, 0);
     for (size_t m = 0; m < size; ++m) {
@@ -135,18 +142,22 @@ class BlockSolve {
                 1 / standard_.lambda, &weights[first]);
     }
     for (size_t k = 0; k < planar.size(); ++k) u[planar[k]] = weights[k];
-    subtract_rows(row(scaled_, i), packed_.rows, planar, weights, residual);
+    subtract_rows(scaled_.row(i), packed_.rows, planar, weights, residual);
   }
 
   const Basis& basis_;
   const PackedBasis& packed_;
   const Standard& standard_;
   std::span<SampleReport> reports_;
-  Matrix scaled_;
-  Matrix residuals_;  ///< Row k belongs to sample open_[k], as in correlations_.
-  Matrix start_correlations_;
-  Matrix correlations_;
-  Matrix coefficients_;
+  /// One block, because malloc keeps that for the next batch where it would return five to the
+  /// system.
+  Matrix storage_;
+  size_t carved_ = 0;
+  View scaled_;
+  View residuals_;  ///< Row k belongs to sample open_[k], as in correlations_.
+  View start_correlations_;
+  View correlations_;
+  View coefficients_;
   std::vector<double> squares_;
   std::vector<Code> codes_;
   std::vector<size_t> open_;
