@@ -11,6 +11,10 @@ extern "C" {
 void openblas_set_num_threads(int threads);
 int openblas_get_parallel();
 char* openblas_get_config();
+char* openblas_get_corename();
+// Only in builds that choose their kernels at run time.
+[[gnu::weak]] void gotoblas_dynamic_quit();
+[[gnu::weak]] void gotoblas_dynamic_init();
 }
 
 namespace sparseflow {
@@ -18,6 +22,25 @@ namespace {
 
 /// Below this size a plain loop beats a call into LAPACK.
 constexpr size_t kSmallSystem = 16;
+
+#ifdef __x86_64__
+/// OpenBLAS takes an Intel CPU newer than itself for a Pentium 4, at a fifth of the speed. This
+/// makes it choose again, before `main` and so before any other thread can be using it.
+[[maybe_unused]] const bool kKernelCorrected = [] {
+  constexpr const char* kVariable = "OPENBLAS_CORETYPE";
+  __builtin_cpu_init();
+  if (gotoblas_dynamic_quit == nullptr || std::string_view(openblas_get_corename()) != "Prescott" ||
+      std::getenv(kVariable) != nullptr || !static_cast<bool>(__builtin_cpu_supports("avx2"))) {
+    return false;
+  }
+  ::setenv(kVariable,
+           static_cast<bool>(__builtin_cpu_supports("avx512vl")) ? "SkylakeX" : "Haswell", 1);
+  gotoblas_dynamic_quit();
+  gotoblas_dynamic_init();
+  ::unsetenv(kVariable);
+  return true;
+}();
+#endif
 
 void prepare_blas() {
   [[maybe_unused]] static const bool ready = [] {
