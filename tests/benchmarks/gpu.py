@@ -3,6 +3,8 @@
 import os
 import statistics
 import time
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,21 +40,27 @@ class Admm:
     samples: Any
     step: Any
 
-    def codes(
-        self, inverse: Any, rho: float, iterations: int, check: bool = False
-    ) -> tuple[Any, int]:
-        """With `check`, stops once the mean gap is within the tolerance."""
+    def codes(self, inverse: Any, rho: float, iterations: int) -> Iterator[Any]:
+        """The codes after each iteration."""
         base = self.samples @ (self.atoms.T @ inverse / rho)
         z, u = torch.zeros_like(base), torch.zeros_like(base)
         threshold = torch.tensor(1 / rho, device="cuda")
-        for done in range(1, iterations + 1):
+        for _ in range(iterations):
             z, u = self.step(base, inverse, z, u, threshold)
-            if check and done % 2 == 0 and self.gaps(z, 512).mean() <= TOLERANCE:
-                return z, done
-        return z, 0
+            yield z
 
-    def gaps(self, codes: Any, count: int) -> Any:
-        a, x, s = self.atoms.double(), self.samples[:count].double(), codes[:count].double()
+    def seconds(self, inverse: Any, rho: float, iterations: int) -> float:
+        times = []
+        for _ in range(3):
+            torch.cuda.synchronize()
+            begin = time.perf_counter()
+            deque(self.codes(inverse, rho, iterations), maxlen=0)
+            torch.cuda.synchronize()
+            times.append((time.perf_counter() - begin) / len(self.samples))
+        return statistics.median(times)
+
+    def gaps(self, codes: Any) -> Any:
+        a, x, s = self.atoms.double(), self.samples.double(), codes.double()
         residual = x - s @ a
         primal = 0.5 * residual.square().sum(1) + s.view(len(s), -1, 2).norm(dim=2).sum(1)
         worst = (residual @ a.T).view(len(s), -1, 2).norm(dim=2).amax(1, keepdim=True)
@@ -60,39 +68,32 @@ class Admm:
         return 1 - (theta * (x - 0.5 * theta)).sum(1) / primal
 
 
-def best_admm(atoms: Array, samples: Array) -> tuple[float, str]:
-    """Seconds a sample with the best ρ and precision, and with the iteration count known ahead.
+def best_admm(atoms: Array, samples: Array) -> dict[str, tuple[float, str]]:
+    """Seconds a sample until the worst gap, or just the mean, is within the tolerance.
 
-    The peer gets the easier goal: only its mean gap must be within the tolerance.
+    The peer gets its best ρ and precision, and knows its iteration count ahead.
     """
     step = torch.compile(admm_step, dynamic=False)
     peer = Admm(torch.tensor(atoms).cuda(), torch.tensor(samples).cuda(), step)
     gram = peer.atoms.double() @ peer.atoms.double().T
-    results = []
-    for precision in ("highest", "high"):
+    results: dict[str, list[tuple[float, str]]] = {"worst": [], "mean": []}
+    for precision, kind in (("highest", "float32"), ("high", "TF32")):
         torch.set_float32_matmul_precision(precision)
         for rho in (0.25, 0.5, 1.0, 2.0):
-            inverse = (
-                (rho * torch.linalg.inv(gram + rho * torch.eye(len(gram)).cuda()))
-                .float()
-                .contiguous()
-            )
-            iterations = peer.codes(inverse, rho, 300, check=True)[1]
-            if iterations == 0:
-                continue
-            times = []
-            for _ in range(3):
-                torch.cuda.synchronize()
-                begin = time.perf_counter()
-                codes = peer.codes(inverse, rho, iterations)[0]
-                torch.cuda.synchronize()
-                times.append((time.perf_counter() - begin) / len(samples))
-            kind = "float32" if precision == "highest" else "TF32"
-            gap = peer.gaps(codes, len(samples)).max()
-            results.append(
-                (statistics.median(times), f"{iterations} iterations in {kind}, gap {gap:.2e}")
-            )
-    return min(results)
+            inverse = rho * torch.linalg.inv(gram + rho * torch.eye(len(gram)).cuda())
+            inverse = inverse.float().contiguous()
+            needed: dict[str, int] = {}
+            for count, codes in enumerate(peer.codes(inverse, rho, 250), 1):
+                gaps = peer.gaps(codes)
+                if gaps.mean() <= TOLERANCE:
+                    needed.setdefault("mean", count)
+                if gaps.max() <= TOLERANCE:
+                    needed["worst"] = count
+                    break
+            for goal, count in needed.items():
+                how = f"{count} iterations, ρ {rho}, {kind}"
+                results[goal].append((peer.seconds(inverse, rho, count), how))
+    return {goal: min(found) for goal, found in results.items() if found}
 
 
 def rate(seconds: float) -> str:
@@ -101,9 +102,10 @@ def rate(seconds: float) -> str:
 
 def compare(bench: Bench, name: str, atoms: Array, samples: Array) -> None:
     ours = bench.solve(atoms, samples, device="cuda")
-    seconds, how = best_admm(atoms, samples)
     mine = f"{rate(ours.solver_seconds)} ({rate(ours.seconds)} with transfers), gap {ours.gap:.2e}"
-    report(name, mine, f"ADMM {rate(seconds)}, {how}", f"{seconds / ours.solver_seconds:.1f}x")
+    for goal, (seconds, how) in best_admm(atoms, samples).items():
+        peer = f"ADMM to a {goal} gap of 1e-3: {rate(seconds)} ({how})"
+        report(name, mine, peer, f"{seconds / ours.solver_seconds:.1f}x")
 
 
 def solver(bench: Bench, work: Workload) -> None:

@@ -233,7 +233,7 @@ TEST_CASE_METHOD(Planted,
 
 TEST_CASE_METHOD(Planted, "learning: a GPU that is missing or too small is a clear error") {
   check_mentions(failure<ConfigError>(kLearn, {"codes.device=cuda", "model.atoms=32768"}),
-                 {devices().size() > 1 ? "shared memory" : R"("device" is "cuda", but)"});
+                 {devices().size() > 1 ? "at most 8192 groups" : R"("device" is "cuda", but)"});
 }
 
 TEST_CASE_METHOD(Planted, "learning: settings that cannot work are refused") {

@@ -78,7 +78,7 @@ size_t open_device() {
   check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep));
   int bytes = 0;
   check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
-  constexpr int kStaticBytes = 1024;  // The most that a kernel declares itself.
+  constexpr int kStaticBytes = 2048;  // The most that a kernel declares itself.
   return bytes - kStaticBytes;
 }
 

@@ -46,9 +46,10 @@ class CudaSolver final : public Solver {
     batch->samples = upload(samples);
     cuda::synchronize();
     const auto begin = std::chrono::steady_clock::now();
-    solution.reports = refine(*batch);
+    const Array<SampleReport> reports = refine(*batch);
     batch->seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
+    solution.reports = reports.to_vector();
     if (download_) solution.coefficients = download(batch->codes, solution.reports);
     cuda::scale_rows(batch->codes.data(), samples.rows, atoms_, 1 / problem_.standard.lambda,
                      nullptr);
@@ -70,7 +71,7 @@ class CudaSolver final : public Solver {
     return array;
   }
 
-  std::vector<SampleReport> refine(cuda::Batch& batch) const {
+  Array<SampleReport> refine(cuda::Batch& batch) const {
     const size_t count = batch.samples.size() / dimension_;
     const double lambda = problem_.standard.lambda;
     const Array<double> squares(count);
@@ -80,47 +81,41 @@ class CudaSolver final : public Solver {
                    start_correlations.view(atoms_));
     const auto coefficients = Array<float>::zeros(count * atoms_);
     batch.codes = Array<float>::zeros(count * atoms_);
-    const auto reports = Array<SampleReport>::zeros(count);
+    auto reports = Array<SampleReport>::zeros(count);
+    std::vector<std::uint32_t> all(count);
+    std::iota(all.begin(), all.end(), 0);
+    const auto open = Array<std::uint32_t>::of(all);
     check_scale(std::ranges::max(squares.to_vector()), lambda);
 
-    std::vector<SampleReport> result(count);
-    std::vector<std::uint32_t> open(count);
-    std::iota(open.begin(), open.end(), 0);
-    for (int descents = 0; !open.empty(); ++descents) {
-      const auto chosen = Array<std::uint32_t>::of(open);
-      cuda::Pass pass{descents,
-                      static_cast<int>(open.size()),
-                      chosen.data(),
-                      batch.samples.data(),
-                      start_correlations.data(),
-                      squares.data(),
-                      start_correlations.data(),
-                      coefficients.data(),
-                      batch.codes.data(),
-                      reports.data()};
-      Array<float> residuals;
-      Array<float> work;  // The open samples' coefficients, then their correlations.
-      if (descents > 0) {
-        residuals = gather(batch.samples, chosen, dimension_);
-        work = gather(coefficients, chosen, atoms_);
-        cuda::multiply(work.view(atoms_), rows(), residuals.view(dimension_), -1, 1);
-        cuda::multiply(residuals.view(dimension_), transposed(rows()), work.view(atoms_));
-        pass.residuals = residuals.data();
-        pass.correlations = work.data();
-      }
+    cuda::Pass pass{0,
+                    static_cast<int>(count),
+                    open.data(),
+                    batch.samples.data(),
+                    start_correlations.data(),
+                    squares.data(),
+                    start_correlations.data(),
+                    coefficients.data(),
+                    batch.codes.data(),
+                    reports.data()};
+    const Array<float> residuals(batch.samples.size());
+    const Array<float> work(coefficients.size());  // Open samples' coefficients, then correlations.
+    const Array<int> kept(1);
+    while (true) {
       cuda::refine(problem_, pass);
+      cuda::keep_open(pass, kept.data());
       cuda::synchronize();
-      reports.download(result.data());
-      std::erase_if(open, [&](std::uint32_t i) { return result[i].settled; });
+      kept.download(&pass.count);
+      if (pass.count == 0) return reports;
+      const View r = residuals.view(dimension_).row_range(0, pass.count);
+      const View w = work.view(atoms_).row_range(0, pass.count);
+      cuda::gather_rows(batch.samples.data(), open.data(), r.rows, r.cols, r.data);
+      cuda::gather_rows(coefficients.data(), open.data(), w.rows, w.cols, w.data);
+      cuda::multiply(w, rows(), r, -1, 1);
+      cuda::multiply(r, transposed(rows()), w);
+      pass.residuals = r.data;
+      pass.correlations = w.data;
+      ++pass.earlier_descents;
     }
-    return result;
-  }
-
-  static Array<float> gather(const Array<float>& matrix, const Array<std::uint32_t>& chosen,
-                             size_t cols) {
-    Array<float> out(chosen.size() * cols);
-    cuda::gather_rows(matrix.data(), chosen.data(), chosen.size(), cols, out.data());
-    return out;
   }
 
   SparseRows download(const Array<float>& codes, const std::vector<SampleReport>& reports) const {
@@ -152,13 +147,19 @@ class CudaSolver final : public Solver {
 }  // namespace
 
 void require_cuda(size_t atoms, size_t group_size) {
+  const size_t available = cuda::shared_memory_limit();
   cuda::Problem problem{};
   problem.groups = static_cast<int>(atoms / group_size);
   problem.group_size = static_cast<int>(group_size);
+  if (problem.threads() > cuda::kMaxThreads) {
+    throw ConfigError("the GPU takes at most {} groups of {}, but the dictionary has {}",
+                      cuda::kMaxThreads * cuda::groups_per_thread(problem.group_size), group_size,
+                      problem.groups);
+  }
   const size_t needed = std::max(problem.shared_bytes(), cuda::Panel::shared_bytes(group_size));
-  if (needed > cuda::shared_memory_limit()) {
+  if (needed > available) {
     throw ConfigError("{} atoms in groups of {} need {} KiB of shared memory, but this GPU has {}",
-                      atoms, group_size, needed / 1024, cuda::shared_memory_limit() / 1024);
+                      atoms, group_size, needed / 1024, available / 1024);
   }
 }
 

@@ -1,7 +1,7 @@
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
 
-#include <algorithm>
+#include <cub/block/block_scan.cuh>
 
 #include "nodes/subspace/cuda/kernels.hpp"
 
@@ -10,24 +10,22 @@ namespace {
 
 namespace cg = cooperative_groups;
 
-constexpr int kMaxThreads = 256;
-constexpr int kGramOffset = 32768;
-
 /// Combines one value from each of the block's threads, in a fixed order, and gives all the result.
-/// The block must synchronise once more before its next call with the same type.
+/// Zero must be neutral. The block must synchronise once more before its next call with the same
+/// type.
 template <class T, class Combine>
 __device__ T combine(T value, Combine operation) {
   __shared__ T parts[kMaxThreads / 32];
-  value = cg::reduce(cg::tiled_partition<32>(cg::this_thread_block()), value, operation);
+  const auto warp = cg::tiled_partition<32>(cg::this_thread_block());
+  value = cg::reduce(warp, value, operation);
   if (blockDim.x == 32) {
     __syncwarp();
     return value;
   }
   if (threadIdx.x % 32 == 0) parts[threadIdx.x / 32] = value;
   __syncthreads();
-  value = parts[0];
-  for (int warp = 1; warp < blockDim.x / 32; ++warp) value = operation(value, parts[warp]);
-  return value;
+  return cg::reduce(warp, threadIdx.x % 32 < blockDim.x / 32 ? parts[threadIdx.x % 32] : T{},
+                    operation);
 }
 
 template <class T, class Combine = cg::plus<T>>
@@ -37,28 +35,28 @@ __device__ T total(T value, Combine operation = {}) {
   return value;
 }
 
-/// One half of a Gram word. Its 16 bits are put into the mantissa of 2²³, since the instruction
-/// that converts integers runs at an eighth of the speed.
-template <int kHalf>
-__device__ float gram_entry(std::uint32_t word) {
-  return __uint_as_float(__byte_perm(word, 0x4b000000, kHalf == 0 ? 0x7610 : 0x7632)) -
-         (0x1p23F + kGramOffset);
+/// For values that are never subnormal, which `rsqrtf` spends four more instructions on.
+__device__ float inverse_root(float value) {
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
 }
 
 /// One sample, worked by one thread block. Each step moves the single worst group, and one sweep
 /// then updates the correlations and finds the next. `kFixed` is the group size, or 0 for any.
+///
+/// A thread owns a few runs of four groups, so that it reads Gram rows 16 bytes at a time. Steps
+/// are rounded to 8 bits, with which one instruction multiplies and adds two 16-bit Gram entries.
 template <int kFixed>
 class Sample {
  public:
   __device__ Sample(const Problem& problem, const Pass& pass, float* shared)
       : problem_(problem),
         pass_(pass),
-        slots_(problem.slots()),
+        slots_(blockDim.x * kOwned),
         index_(pass.open[blockIdx.x]),
-        row_(static_cast<size_t>(index_) * problem.atoms()),
-        c_(shared),
-        u_(c_ + problem.width()),
-        floors_(u_ + problem.width()) {}
+        masks_(reinterpret_cast<int*>(shared)),
+        u_(shared + slots_),
+        shared_c_(u_ + size() * slots_) {}
 
   __device__ void run() {
     const std::uint32_t active = load();
@@ -75,25 +73,54 @@ class Sample {
 
  private:
   static constexpr int kMost = kFixed > 0 ? kFixed : kMaxGroupSize;
+  static constexpr int kOwned = groups_per_thread(kFixed);
+  /// A score's low bits say whose it is: the thread, then which of its groups.
+  static constexpr int kOwnerBits = kMaxThreads * kOwned - 1;
+  /// A step's length once rounded. Its products then stay within the 2²² that `kFloatBase` allows.
+  static constexpr float kStepLength = 120;
+  /// An integer added to this float's bits is added to its value, which saves a slow conversion.
+  static constexpr float kFloatBase = 0x1.8p23F;
+
+  /// What a group's owner tells the block about its step.
+  struct alignas(8) Step {
+    float unit;  ///< Of a product of a rounded step and a Gram entry.
+    int pairs[(kMost + 1) / 2];
+  };
 
   __device__ int size() const { return kFixed > 0 ? kFixed : problem_.group_size; }
   __device__ int pairs() const { return (size() + 1) / 2; }
+  __device__ static int group_of(int thread, int owned) {
+    return (owned / 4 * blockDim.x + thread) * 4 + owned % 4;
+  }
+  __device__ static int group(int owned) { return group_of(threadIdx.x, owned); }
+  /// Where member m of a group is in a matrix with a row for every sample.
+  __device__ size_t entry(int g, int m) const {
+    return static_cast<size_t>(index_) * problem_.atoms() + g * size() + m;
+  }
+
+  __device__ float& c(int m, int owned) {
+    return kFixed > 0 ? own_c_[m][owned]
+                      : shared_c_[(m * kOwned + owned) * blockDim.x + threadIdx.x];
+  }
 
   /// Returns the number of active groups.
   __device__ std::uint32_t load() {
     const float* correlations =
         pass_.correlations + static_cast<size_t>(blockIdx.x) * problem_.atoms();
     std::uint32_t count = 0;
-    for (int g = threadIdx.x; g < slots_; g += blockDim.x) {
+#pragma unroll
+    for (int owned = 0; owned < kOwned; ++owned) {
+      const int g = group(owned);
       const bool real = g < problem_.groups;
       bool active = false;
       for (int m = 0; m < size(); ++m) {
-        c_[m * slots_ + g] = real ? correlations[g * size() + m] : 0;
-        u_[m * slots_ + g] = real ? pass_.coefficients[row_ + g * size() + m] : 0;
+        c(m, owned) = real ? correlations[g * size() + m] : 0;
+        u_[m * slots_ + g] = real ? pass_.coefficients[entry(g, m)] : 0;
         active |= u_[m * slots_ + g] != 0;
       }
-      const float limit = real ? problem_.limits[g] : 1;
-      floors_[g] = active ? -limit * limit : limit * limit;
+      floors_[owned] = real ? problem_.limits[g] * problem_.limits[g] : 1;
+      // Puts the owner in a score's low bits, and clears an active group's sign.
+      masks_[g] = ((active ? INT_MAX : -1) & ~kOwnerBits) | (threadIdx.x * kOwned + owned);
       count += active;
     }
     return total(count);
@@ -108,90 +135,113 @@ class Sample {
     return total(sum);
   }
 
-  __device__ GapTerms measure() const {
+  __device__ GapTerms measure() {
     GapTerms terms;
-    for (int g = threadIdx.x; g < problem_.groups; g += blockDim.x) {
+#pragma unroll
+    for (int owned = 0; owned < kOwned; ++owned) {
       float u_square = 0;
       float c_square = 0;
       for (int m = 0; m < size(); ++m) {
-        const float u = u_[m * slots_ + g];
-        const float c = c_[m * slots_ + g];
+        const float u = u_[m * slots_ + group(owned)];
         u_square += u * u;
-        c_square += c * c;
-        terms.alignment += u * c;
-        if (u != 0) terms.explained += u * pass_.start_correlations[row_ + g * size() + m];
+        c_square += c(m, owned) * c(m, owned);
+        terms.alignment += u * c(m, owned);
+        if (u != 0) terms.explained += u * pass_.start_correlations[entry(group(owned), m)];
       }
-      terms.penalty += sqrtf(u_square * fabsf(floors_[g]));
-      terms.worst = fmaxf(terms.worst, c_square / fabsf(floors_[g]));
+      terms.penalty += sqrtf(u_square * floors_[owned]);
+      terms.worst = fmaxf(terms.worst, c_square / floors_[owned]);
     }
     return {total(terms.penalty), total(terms.alignment), total(terms.worst, cg::greater<float>()),
             total(terms.explained)};
   }
 
   __device__ void descend(float square) {
-    const int index_bits = (1 << (32 - __clz(slots_ - 1))) - 1;
+    __shared__ Step step;
     Pace pace(problem_.standard, problem_.groups, pass_.earlier_descents);
-    float steps[kMost + 1] = {};
-    int worst = sweep(0, steps, index_bits);
-    // A negative score means that no group is active, and none wants to be.
-    while (worst >= 0) {
-      const int group = worst & index_bits;
-      step(group, pace, steps);
-      worst = sweep(group, steps, index_bits);
-      if (pace.finished(1, __int_as_float(worst), square, [this] { return measure(); })) break;
+    int worst = sweep(0, {});
+    do {
+      const unsigned thread = (worst & kOwnerBits) / kOwned;
+      const unsigned owned = worst & (kOwned - 1);
+      const int g = group_of(thread, owned);
+      if (threadIdx.x == thread) take_step(g, owned, pace, step);
+      __syncthreads();
+      worst = sweep(g, step);
+    } while (!pace.finished(1, __int_as_float(worst), square, [this] { return measure(); }));
+  }
+
+  /// `value(owned)`, for a number that is not known at compile time: registers have no addresses.
+  template <int kFirst = 0, int kCount = kOwned, class Value>
+  __device__ static float select(unsigned owned, Value value) {
+    if constexpr (kCount == 1) {
+      return value(kFirst);
+    } else {
+      const float low = select<kFirst, kCount / 2>(owned, value);
+      const float high = select<kFirst + kCount / 2, kCount / 2>(owned, value);
+      return (owned & kCount / 2) != 0 ? high : low;
     }
   }
 
-  /// Every thread works out the same step, in units of the packed Gram matrix.
-  __device__ void step(int group, const Pace& pace, float* steps) {
-    const float floor = floors_[group];
-    const float reach = pace.reach(floor < 0);
-    float moved[kMost];
+  __device__ void take_step(int g, unsigned owned, const Pace& pace, Step& step) {
+    const int old_mask = masks_[g];
+    const float reach = old_mask >= 0 ? pace.reach(true) : 1;
+    float u[kMost];
+    float change[kMost];
     float square = 1e-30F;
     for (int m = 0; m < size(); ++m) {
-      steps[m] = u_[m * slots_ + group];
-      moved[m] = steps[m] + reach * c_[m * slots_ + group];
-      square += moved[m] * moved[m];
+      u[m] = u_[m * slots_ + g];
+      change[m] = u[m] + reach * select(owned, [&](int k) { return c(m, k); });
+      square += change[m] * change[m];
     }
-    const float factor = fmaxf(0, 1 - reach * rsqrtf(__fdividef(square, fabsf(floor))));
-    for (int m = 0; m < size(); ++m) steps[m] = (factor * moved[m] - steps[m]) * (1 / kGramUnit);
-    __syncthreads();
-    // Written by the thread that the sweep gives this group to.
-    if (threadIdx.x != (group / 4 & (blockDim.x - 1))) return;
-    for (int m = 0; m < size(); ++m) u_[m * slots_ + group] = factor * moved[m];
-    floors_[group] = factor > 0 ? -fabsf(floor) : fabsf(floor);
+    const float factor = fmaxf(0, 1 - reach * __ldg(problem_.limits + g) * inverse_root(square));
+    square = 1e-30F;
+    for (int m = 0; m < size(); ++m) {
+      change[m] = factor * change[m] - u[m];
+      square += change[m] * change[m];
+    }
+    const float inverse_length = inverse_root(square);
+    const float unit = square * inverse_length * (1 / kStepLength);
+    // A rounded step to zero leaves a trace, which later steps shrink until it can be dropped.
+    const bool drop = factor == 0 && unit < 2e-5F;
+    for (int pair = 0; pair < pairs(); ++pair) {
+      int bytes[2] = {};
+      for (int m = 2 * pair; m < min(2 * pair + 2, size()); ++m) {
+        const float rounded = change[m] * (inverse_length * kStepLength) + kFloatBase;
+        u_[m * slots_ + g] = drop ? 0 : u[m] + unit * (rounded - kFloatBase);
+        bytes[m % 2] = __float_as_int(rounded);
+      }
+      step.pairs[pair] = __byte_perm(bytes[0], bytes[1], 0x40);
+    }
+    step.unit = unit * (1 / kGramUnit);
+    masks_[g] = drop ? old_mask | INT_MIN : old_mask & INT_MAX;
   }
 
-  /// Returns the worst group's violation as bits, with the group's number in the low ones.
-  __device__ int sweep(int group, const float* steps, int index_bits) {
-    const int quads = slots_ / 4;
-    const auto* rows = reinterpret_cast<const uint4*>(problem_.gram) +
-                       static_cast<size_t>(group) * pairs() * size() * quads;
-    int worst = -1;
-#pragma unroll 2
-    for (int quad = threadIdx.x; quad < quads; quad += blockDim.x) {
-      const float4 floors = reinterpret_cast<const float4*>(floors_)[quad];
-      const float signed_floors[] = {floors.x, floors.y, floors.z, floors.w};
-      float excess[] = {-fabsf(floors.x), -fabsf(floors.y), -fabsf(floors.z), -fabsf(floors.w)};
+  /// Returns the worst group's violation as bits, with its owner in the low ones.
+  __device__ int sweep(int stepped, const Step& step) {
+    const unsigned runs = slots_ / 4;
+    const int4* rows = reinterpret_cast<const int4*>(problem_.gram) +
+                       (stepped * pairs() * size() * runs + threadIdx.x);
+    int worst = 0;
+#pragma unroll
+    for (int first = 0; first < kOwned; first += 4) {
+      float excess[4];
+      for (int k = 0; k < 4; ++k) excess[k] = -floors_[first + k];
       for (int m = 0; m < size(); ++m) {
-        float4& stored = reinterpret_cast<float4*>(c_)[m * quads + quad];
-        const float4 before = stored;
-        float c[] = {before.x, before.y, before.z, before.w};
+        int sums[4];
+        for (int& sum : sums) sum = __float_as_int(kFloatBase);
         for (int pair = 0; pair < pairs(); ++pair) {
-          const uint4 loaded = __ldg(rows + (pair * size() + m) * quads + quad);
-          const std::uint32_t words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
-          for (int k = 0; k < 4; ++k) {
-            c[k] -= steps[2 * pair] * gram_entry<0>(words[k]);
-            if (kFixed != 1) c[k] -= steps[2 * pair + 1] * gram_entry<1>(words[k]);
-          }
+          const int4 loaded = __ldg(rows + ((pair * size() + m) * runs + first / 4 * blockDim.x));
+          const int words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
+          for (int k = 0; k < 4; ++k) sums[k] = __dp2a_lo(words[k], step.pairs[pair], sums[k]);
         }
-        stored = {c[0], c[1], c[2], c[3]};
-        for (int k = 0; k < 4; ++k) excess[k] += c[k] * c[k];
+        for (int k = 0; k < 4; ++k) {
+          const float value = c(m, first + k) -= step.unit * (__int_as_float(sums[k]) - kFloatBase);
+          excess[k] += value * value;
+        }
       }
-      for (int k = 0; k < 4; ++k) {
-        const int sign = __float_as_int(signed_floors[k]) & INT_MIN;
-        worst = max(worst, (__float_as_int(excess[k]) & ~sign & ~index_bits) | (4 * quad + k));
-      }
+      const int4 loaded = *reinterpret_cast<const int4*>(masks_ + group(first));
+      const int masks[] = {loaded.x, loaded.y, loaded.z, loaded.w};
+      for (int k = 0; k < 4; ++k)
+        worst = max(worst, (__float_as_int(excess[k]) | kOwnerBits) & masks[k]);
     }
     return combine(worst, cg::greater<int>());
   }
@@ -202,14 +252,14 @@ class Sample {
       float u[kMost];
       float code[kMost];
       for (int m = 0; m < size(); ++m) code[m] = u[m] = u_[m * slots_ + g];
-      if (floors_[g] < 0) {
+      if (masks_[g] >= 0) {
         const double lambda = problem_.standard.lambda;
         map_group(u, problem_.to_atoms + g * size() * size(), size(), lambda, code);
         map_group(code, problem_.from_atoms + g * size() * size(), size(), 1 / lambda, u);
       }
       for (int m = 0; m < size(); ++m) {
-        pass_.codes[row_ + g * size() + m] = code[m];
-        pass_.coefficients[row_ + g * size() + m] = u[m];
+        pass_.codes[entry(g, m)] = code[m];
+        pass_.coefficients[entry(g, m)] = u[m];
       }
     }
   }
@@ -218,14 +268,15 @@ class Sample {
   const Pass& pass_;
   int slots_;
   std::uint32_t index_;
-  size_t row_;
-  float* c_;
+  int* masks_;
   float* u_;
-  float* floors_;  ///< Each group's limit², negative while the group is active.
+  float* shared_c_;
+  float own_c_[kFixed > 0 ? kFixed : 1][kOwned];
+  float floors_[kOwned];  ///< Each owned group's limit².
 };
 
 template <int kFixed>
-__global__ void __launch_bounds__(kMaxThreads, 4)
+__global__ void __launch_bounds__(kMaxThreads)
     refine_kernel(const Problem problem, const Pass pass) {
   extern __shared__ float4 shared[];
   Sample<kFixed>(problem, pass, reinterpret_cast<float*>(shared)).run();
@@ -243,8 +294,7 @@ __global__ void pack_kernel(const Problem problem, const float* gram) {
       const float value =
           real ? gram[row * problem.atoms() + other * problem.group_size + at / problem.slots()]
                : 0;
-      word |= static_cast<std::uint32_t>(__float2int_rn(value * kGramUnit) + kGramOffset)
-              << (16 * half);
+      word |= (__float2int_rn(value * kGramUnit) & 0xffffU) << (16 * half);
     }
     problem.gram[static_cast<size_t>(blockIdx.x) * problem.width() + at] = word;
   }
@@ -266,6 +316,26 @@ __global__ void gather_kernel(const float* matrix, const std::uint32_t* chosen, 
                               float* out) {
   const float* row = matrix + chosen[blockIdx.x] * cols;
   for (size_t j = threadIdx.x; j < cols; j += blockDim.x) out[blockIdx.x * cols + j] = row[j];
+}
+
+/// One block, which keeps the order, so that the next products see the same rows in every run.
+__global__ void keep_open_kernel(std::uint32_t* open, int count, const SampleReport* reports,
+                                 int* kept) {
+  using Scan = cub::BlockScan<int, kMaxThreads>;
+  __shared__ Scan::TempStorage storage;
+  int written = 0;
+  for (int first = 0; first < count; first += kMaxThreads) {
+    const bool inside = first + threadIdx.x < count;
+    const std::uint32_t sample = inside ? open[first + threadIdx.x] : 0;
+    const int stays = inside && !reports[sample].settled;
+    int before = 0;
+    int all = 0;
+    Scan(storage).ExclusiveSum(stays, before, all);
+    __syncthreads();
+    if (stays) open[written + before] = sample;
+    written += all;
+  }
+  if (threadIdx.x == 0) *kept = written;
 }
 
 /// One warp a row.
@@ -313,10 +383,13 @@ void refine(const Problem& problem, const Pass& pass) {
                       : size == 4 ? refine_kernel<4>
                                   : refine_kernel<0>;
   allow_all_shared_memory(reinterpret_cast<const void*>(kernel));
-  int threads = 32;
-  while (threads < kMaxThreads && threads * 16 < problem.width() && threads * 4 < problem.slots())
-    threads *= 2;
-  kernel<<<pass.count, threads, problem.shared_bytes(), cudaStreamPerThread>>>(problem, pass);
+  kernel<<<pass.count, problem.threads(), problem.shared_bytes(), cudaStreamPerThread>>>(problem,
+                                                                                         pass);
+}
+
+void keep_open(const Pass& pass, int* kept) {
+  keep_open_kernel<<<1, kMaxThreads, 0, cudaStreamPerThread>>>(pass.open, pass.count, pass.reports,
+                                                               kept);
 }
 
 void compress_codes(const Problem& problem, const float* codes, size_t rows,

@@ -10,8 +10,6 @@ namespace {
 
 namespace cg = cooperative_groups;
 
-constexpr int kMaxThreads = 1024;
-
 __global__ void decay_kernel(float* sums, float keep, const float* added, size_t size,
                              float* diagonal) {
   const size_t row = blockIdx.x * size;
