@@ -54,8 +54,9 @@ struct Setup {
   Stream output;      ///< Starts as a copy of `input`, with the declared kind.
   /// The nodes above this one, from the source down. A learner's ends with its coder.
   std::vector<Step> upstream;
-  /// For a coder: no node but its learner reads its codes.
-  bool only_learner_reads = false;
+  /// For a coder: whether its learner reads its codes, and whether any other node does.
+  bool learner_reads = false;
+  bool others_read = false;
   /// Set by a node whose calls mostly wait, as for a GPU. They then run on threads of their own,
   /// and leave the graph's workers free.
   bool waits = false;

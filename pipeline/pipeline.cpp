@@ -62,7 +62,6 @@ void Pipeline::open(size_t node) {
     // One that continues a saved model has named that model's coder, whose settings then hold.
     if (const Step model = output(learner).coder; model.type == type.name) open_learner(model);
     setups_[learner].output.coder = setups_[learner].upstream.back();
-    setup.only_learner_reads = links.consumers.size() == 1;
   }
   if (links.dictionary) {
     const Stream& dictionary = setup.dictionary = output(*links.dictionary);
@@ -75,6 +74,8 @@ void Pipeline::open(size_t node) {
           node_context(setup.step.name), setup.params().text("input"), setup.input.dimension, where,
           dictionary.dimension);
     }
+    setup.learner_reads = links.feeds_dictionary;
+    setup.others_read = links.consumers.size() > (links.feeds_dictionary ? 1U : 0U);
     setup.output.atoms = dictionary.atoms;
     setup.output.group_size = dictionary.group_size;
   }

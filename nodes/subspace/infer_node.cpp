@@ -35,7 +35,8 @@ class SubspaceInfer final : public Coder {
                                                        : subspace::Energy::e2,
                  setup.params().number("tolerance")},
         cuda_(setup.params().text("device") == "cuda"),
-        download_(!setup.only_learner_reads) {
+        download_(setup.others_read),
+        keep_on_device_(setup.learner_reads) {
     if (options_.tolerance < 1e-5 || options_.tolerance >= 1) {
       throw ConfigError(
           "\"tolerance\" is {}, but must be below 1 and at least 1e-5, which is what float32 can "
@@ -49,13 +50,18 @@ class SubspaceInfer final : public Coder {
   Encode bind(const DictionaryPtr& dictionary) const override {
     const std::shared_ptr solver = cuda_ ? subspace::cuda_solver(*dictionary, options_, download_)
                                          : subspace::coordinate_solver(*dictionary, options_);
-    return [solver](const Vectors& batch) { return summarize(solver->solve(batch.values)); };
+    return [this, solver](const Vectors& batch) {
+      subspace::Solution solution = solver->solve(batch.values);
+      if (!keep_on_device_) solution.on_device.reset();
+      return summarize(std::move(solution));
+    };
   }
 
  private:
   subspace::SolverOptions options_;
   bool cuda_;
   bool download_;
+  bool keep_on_device_;
 };
 
 }  // namespace

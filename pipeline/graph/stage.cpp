@@ -31,8 +31,13 @@ class OutsideWorker {
           jobs_.push(job);
         }) {
     const int concurrency = tbb::this_task_arena::max_concurrency();
-    for (size_t i = 0; i < threads; ++i)
-      threads_.emplace_back([this, concurrency] { serve(concurrency); });
+    try {
+      while (threads_.size() < threads)
+        threads_.emplace_back([this, concurrency] { serve(concurrency); });
+    } catch (...) {
+      jobs_.push({});  // The threads that did start are about to be joined.
+      throw;
+    }
   }
   OutsideWorker(const OutsideWorker&) = delete;
   OutsideWorker& operator=(const OutsideWorker&) = delete;

@@ -39,7 +39,8 @@ const std::vector<std::string>& devices() {
     try {
       subspace::require_cuda(1, 1);
       return {"cpu", "cuda"};
-    } catch (const ConfigError&) {
+    } catch (const ConfigError& error) {
+      fmt::print(stderr, "Testing on the CPU only: {}\n", error.what());
       return {"cpu"};
     }
   }();

@@ -11,6 +11,9 @@ namespace sparseflow::subspace::cuda {
 namespace {
 
 void check(cudaError_t status) {
+  if (status == cudaErrorMemoryAllocation) {
+    throw DataError(R"(the GPU is out of memory; lower "batch" or "lag")");
+  }
   if (status != cudaSuccess) throw DataError("the GPU failed: {}", cudaGetErrorString(status));
 }
 
@@ -67,8 +70,11 @@ cublasHandle_t thread_handle() {
 size_t open_device() {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
-    throw ConfigError(R"("device" is "cuda", but this machine has no usable NVIDIA GPU ({}))",
-                      cudaGetErrorString(status));
+    int driver = 0;
+    cudaDriverGetVersion(&driver);
+    throw ConfigError(
+        R"("device" is "cuda", but this machine has no usable GPU ({}); set it to "cpu")",
+        driver == 0 ? "no NVIDIA driver is installed" : cudaGetErrorString(status));
   }
   cublas();
   // Every batch allocates the same arrays, so the pool keeps what is freed.
