@@ -38,8 +38,8 @@ class LoadFrames final : public Stateful {
     setup.output.catalog = catalog_ = {files_, &files_->listing.catalog};
 
     // The first frame shows that the source opens, and gives the nodes below a size to check.
-    const Frame first =
-        seek(0) ? current() : throw DataError("{} has no frames", catalog_->files[0]);
+    seek(0);
+    const Frame first = current();
     const auto& shape = first.pixels.shape();
     setup.output.shape = {start_ == 0 ? shape[0] : 0, start_ == 0 ? shape[1] : 0, shape[2]};
     rewind(0);

@@ -203,8 +203,7 @@ void check_scale(double sample_square_over_lambda_square, double lambda) {
   if (ratio < 1e12) return;
   throw DataError(
       "a vector has length {:.3g}, too large for float32 beside lambda {}; normalize the vectors, "
-      "or "
-      "raise lambda",
+      "or raise lambda",
       ratio * lambda, lambda);
 }
 
