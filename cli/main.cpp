@@ -53,6 +53,10 @@ fs::path new_run_folder(const fs::path& config) {
   return folder;
 }
 
+void warn(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+}
+
 int run_command(Pipeline& pipeline, Arguments& arguments) {
   RunOptions& options = arguments.options;
   if (options.out.empty()) options.out = new_run_folder(arguments.config);
@@ -65,7 +69,7 @@ int run_command(Pipeline& pipeline, Arguments& arguments) {
     options.on_progress = [&](const Progress& progress) { line.show(progress); };
     result = run(pipeline, options);
   }
-  for (const std::string& warning : result.warnings) fmt::print(stderr, "warning: {}\n", warning);
+  warn(result.warnings);
   if (!result.finished) {
     fmt::print(stderr,
                "Stopped after {:.1f} s. To go on, repeat the command with --out {} --resume\n",
@@ -132,6 +136,7 @@ int dispatch(int argc, char** argv) {
     return kBadUsage;
   }
   Pipeline pipeline(read_config(arguments.config, registry, arguments.overrides));
+  warn(pipeline.warnings());
   if (run->parsed()) return run_command(pipeline, arguments);
   fmt::print("{} is valid.\n{}", arguments.config, describe_nodes(pipeline));
   return 0;

@@ -11,10 +11,10 @@ namespace {
 
 // A file is one line, "sparseflow checkpoint VERSION CHECKSUM", then a CBOR map from each value's
 // path to its little-endian bytes.
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 
-std::string first_line(std::string_view body) {
-  return fmt::format("sparseflow checkpoint {} {:016x}\n", kFormatVersion, stable_hash(body));
+std::string first_line(int version, std::string_view body) {
+  return fmt::format("sparseflow checkpoint {} {:016x}\n", version, stable_hash(body));
 }
 
 }  // namespace
@@ -22,6 +22,7 @@ std::string first_line(std::string_view body) {
 struct Archive::Store {
   nlohmann::json values = nlohmann::json::object();
   bool loading = false;
+  int version = kFormatVersion;
   std::map<std::shared_ptr<const void>, std::uint64_t> saved_ids;
   std::map<std::uint64_t, std::shared_ptr<const void>> loaded_items;
 };
@@ -37,11 +38,12 @@ Archive Archive::read(const std::filesystem::path& file) {
                     file.string(), version, kFormatVersion);
   }
   const std::string_view body = std::string_view(content).substr(content.find('\n') + 1);
-  if (!content.starts_with(first_line(body))) {
+  if (!content.starts_with(first_line(version, body))) {
     throw DataError("{} is damaged: its checksum does not match", file.string());
   }
   Archive archive;
   archive.store_->values = nlohmann::json::from_cbor(body);
+  archive.store_->version = version;
   archive.store_->loading = true;
   return archive;
 }
@@ -50,7 +52,7 @@ void Archive::write(const std::filesystem::path& file) const {
   std::string body;
   nlohmann::json::to_cbor(store_->values, body);
   OutputFile output(file);
-  output.append(first_line(body));
+  output.append(first_line(kFormatVersion, body));
   output.append(body);
   output.commit();
 }
@@ -63,6 +65,8 @@ Archive Archive::reopened() const {
 }
 
 bool Archive::loading() const { return store_->loading; }
+
+bool Archive::since_format(int version) const { return store_->version >= version; }
 
 Archive Archive::child(const std::string& name) const {
   Archive part = *this;
@@ -111,6 +115,22 @@ void Archive::shared(const std::string& name, std::shared_ptr<const Item>& item,
     loaded = share(std::move(fresh));
   }
   item = std::static_pointer_cast<const Item>(loaded);
+}
+
+void Archive::operator()(const std::string& name, Origin& origin) {
+  std::vector<Origin> one{origin};
+  (*this)(name, one);
+  origin = one.at(0);
+}
+
+void Archive::operator()(const std::string& name, std::vector<Origin>& origins) {
+  if (since_format(2)) return contiguous(name, origins);
+  constexpr size_t kFirstFields = offsetof(Origin, clip);
+  const auto& source = stored(name);
+  origins.assign(source.size() / kFirstFields, {});
+  for (size_t i = 0; i < origins.size(); ++i) {
+    std::memcpy(static_cast<void*>(&origins[i]), &source[i * kFirstFields], kFirstFields);
+  }
 }
 
 void Archive::operator()(const std::string& name, Vectors& vectors) {

@@ -24,6 +24,8 @@ class Archive {
   Archive reopened() const;
 
   bool loading() const;
+  /// False only when loading a checkpoint whose format is older than `version`.
+  bool since_format(int version) const;
   /// The part of this archive under `name`.
   Archive child(const std::string& name) const;
 
@@ -62,6 +64,8 @@ class Archive {
     bytes(name, array.data(), array.size() * sizeof(float));
   }
 
+  void operator()(const std::string& name, Origin& origin);
+  void operator()(const std::string& name, std::vector<Origin>& origins);
   void operator()(const std::string& name, Vectors& vectors);
   void operator()(const std::string& name, Chunk& chunk);
   // A shared item is stored once, however many holders it has. It may be null.

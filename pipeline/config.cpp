@@ -36,7 +36,12 @@ std::map<std::string, Overrides> split_overrides(const std::vector<std::string>&
 
 /// Reads a --set text as the parameter's type. What does not parse stays text, for the message.
 Json typed_override(const Param& param, const std::string& text) {
-  if (param.type == Param::Type::integer || param.type == Param::Type::positive) {
+  if (param.type == Param::Type::integers) {
+    const std::string list = text.starts_with('[') ? text : "[" + text + "]";
+    return Json::accept(list) ? parse_json(list) : Json(text);
+  }
+  if (param.type == Param::Type::integer || param.type == Param::Type::positive ||
+      param.type == Param::Type::non_negative) {
     double number = 0;
     const char* end = text.data() + text.size();
     const auto parsed = std::from_chars(text.data(), end, number);
@@ -106,7 +111,9 @@ const std::vector<Param>& setting_params() {
   static const std::vector<Param> params{
       Param::integer("seed", 0, Param::kUnbounded, "Seeds every node's random numbers.")
           .with_default(1),
-      Param::positive("checkpoint_seconds", "Time between checkpoints.").with_default(60.0)};
+      Param::positive("checkpoint_seconds", "Time between checkpoints.")
+          .with_default(60.0)
+          .changeable()};
   return params;
 }
 

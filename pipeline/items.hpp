@@ -9,6 +9,10 @@
 
 namespace sparseflow {
 
+/// The limits on the pixels in a frame, and on the length of a vector.
+constexpr size_t kMaxPixels = size_t{1} << 30;
+constexpr size_t kMaxDimension = size_t{1} << 20;
+
 /// What an edge carries.
 enum class Kind { none, frames, vectors, codes, dictionary };
 
@@ -23,11 +27,26 @@ struct Origin {
   std::uint32_t column = 0;
   float offset = 0;  ///< The vector as it was cut is `offset + scale * values`.
   float scale = 1;
+  /// Equal for two frames in a row only if the second follows the first in one movie or stack.
+  std::uint64_t clip = 0;
+  float mapped_offset = 0;  ///< The same as `offset` and `scale`, below a `LinearMap`.
+  float mapped_scale = 1;
+  std::uint32_t height = 0;  ///< Of the frame that a vector was cut from.
+  std::uint32_t width = 0;
+  std::uint32_t size = 0;  ///< A patch's side, or 0 for a whole frame.
+  std::uint32_t last = 0;  ///< 1 for the last vector that was cut from its frame.
 };
 
 struct Frame {
   xt::xtensor<float, 3> pixels;  ///< Row, column, channel.
   Origin origin;
+
+  /// A frame whose pixels are not yet set.
+  static Frame blank(size_t rows, size_t cols, size_t channels, const Origin& origin = {}) {
+    return {xt::xtensor<float, 3>::from_shape({rows, cols, channels}), origin};
+  }
+  std::span<float> values() { return {pixels.data(), pixels.size()}; }
+  std::span<const float> values() const { return {pixels.data(), pixels.size()}; }
 };
 
 struct Vectors {
@@ -42,6 +61,12 @@ struct Vectors {
   size_t size() const { return origins.size(); }
   /// Copies `count` of the vectors of `source`, from `from` on, to position `to`.
   void copy_from(const Vectors& source, size_t from, size_t to, size_t count = 1);
+};
+
+/// Undoes a fitted change of basis: the vector that went in is `mean + values · directions`.
+struct LinearMap {
+  Matrix mean = zeros(0, 0);  ///< One row.
+  Matrix directions = zeros(0, 0);
 };
 
 /// An immutable snapshot of a dictionary.

@@ -24,21 +24,32 @@ Value convert(const Param& param, const Json& json, const std::filesystem::path&
   const double number = json.is_number() ? json.get<double>() : NAN;
   const bool is_word =
       is_text(json) && std::ranges::count(param.words, json.get<std::string>()) > 0;
+  if (is_word && param.type == Param::Type::paths) return std::vector{json.get<std::string>()};
   if (is_word) return json.get<std::string>();
+  const Json list = json.is_array() ? json : Json::array({json});
+  const auto is_whole = [&](const Json& item) {
+    const double value = item.is_number() ? item.get<double>() : NAN;
+    return value == std::floor(value) && value >= param.least && value <= param.most;
+  };
   switch (param.type) {
     case Param::Type::flag:
       if (json.is_boolean()) return json.get<bool>();
       break;
     case Param::Type::integer:
-      if (number == std::floor(number) && number >= param.least && number <= param.most) {
-        return static_cast<std::int64_t>(number);
-      }
+      if (is_whole(json)) return json.get<std::int64_t>();
+      break;
+    case Param::Type::integers:
+      if (list.empty() || !std::all_of(list.begin(), list.end(), is_whole)) break;
+      return list.get<std::vector<std::int64_t>>();
+    case Param::Type::non_negative:
+      if (number >= 0 && number <= FLT_MAX) return number;
       break;
     case Param::Type::positive:
       if (number >= FLT_MIN && number <= FLT_MAX) return number;
       break;
     case Param::Type::choice:
       break;
+    case Param::Type::text:
     case Param::Type::node:
       if (is_text(json)) return json.get<std::string>();
       break;
@@ -46,7 +57,6 @@ Value convert(const Param& param, const Json& json, const std::filesystem::path&
       if (is_text(json)) return absolute_path(json, base);
       break;
     case Param::Type::paths: {
-      const Json list = json.is_array() ? json : Json::array({json});
       if (list.empty() || !std::all_of(list.begin(), list.end(), is_text)) break;
       std::vector<std::string> paths;
       for (const Json& path : list) paths.push_back(absolute_path(path, base));
@@ -87,7 +97,8 @@ Json json_of(const Value& value) {
       []<class T>(const T& held) {
         if constexpr (std::is_same_v<T, std::monostate>) {
           return Json();
-        } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+        } else if constexpr (std::is_same_v<T, std::vector<std::string>> ||
+                             std::is_same_v<T, std::vector<std::int64_t>>) {
           return held.size() == 1 ? Json(held.front()) : Json(held);
         } else {
           return Json(held);

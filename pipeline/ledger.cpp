@@ -1,6 +1,7 @@
 #include "pipeline/ledger.hpp"
 
 #include <fstream>
+#include <set>
 
 #include "pipeline/json.hpp"
 
@@ -17,16 +18,18 @@ Json figure_json(const Figure& figure, double value) {
 class Totals {
  public:
   explicit Totals(const std::vector<Figure>& figures)
-      : figures_(figures), totals_(figures.size()) {}
+      : figures_(figures), totals_(figures.size()), weights_(figures.size()) {}
 
   void add(const Json& line) {
     const double samples = line["samples"];
-    samples_ += samples;
     for (size_t i = 0; i < figures_.size(); ++i) {
+      if (!line.contains(figures_[i].name)) continue;
       const Json& json = line[figures_[i].name];
       const double value = json.is_number() ? json.get<double>() : NAN;
       const Figure::Total rule = figures_[i].total;
-      if (rule == Figure::Total::mean) totals_[i] += (value - totals_[i]) * samples / samples_;
+      weights_[i] += samples;
+      if (rule == Figure::Total::mean) totals_[i] += (value - totals_[i]) * samples / weights_[i];
+      if (rule == Figure::Total::last) totals_[i] = value;
       if (rule == Figure::Total::sum) totals_[i] += value;
       if (rule == Figure::Total::max) totals_[i] = std::max(totals_[i], value);
       last_[figures_[i].name] = json;
@@ -34,8 +37,8 @@ class Totals {
   }
 
   void report(const std::string& node, Json& summary, std::vector<std::string>& warnings) const {
-    if (samples_ == 0) return;
     for (size_t i = 0; i < figures_.size(); ++i) {
+      if (weights_[i] == 0) continue;
       summary[figures_[i].name] = figure_json(figures_[i], totals_[i]);
       if (!figures_[i].warning.empty() && totals_[i] != 0) {
         warnings.push_back(
@@ -48,7 +51,7 @@ class Totals {
  private:
   const std::vector<Figure>& figures_;
   std::vector<double> totals_;
-  double samples_ = 0;
+  std::vector<double> weights_;
   Json last_;
 };
 
@@ -67,15 +70,21 @@ void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome) {
     Json line{
         {"node", account.node.name}, {"batch", account.line_count++}, {"samples", outcome.items}};
     const std::vector<Figure>& figures = account.node.type->figures;
-    for (size_t i = 0; i < figures.size(); ++i) {
-      line[figures[i].name] = figure_json(figures[i], outcome.figures.at(i));
+    for (size_t i = 0; i < outcome.figures.size(); ++i) {
+      line[figures.at(i).name] = figure_json(figures[i], outcome.figures[i]);
     }
     account.lines.append(json_text(line) + "\n");
   }
+  for (const Finding& finding : outcome.findings) note(mark, finding);
   const std::scoped_lock lock(mutex_);
   account.items_so_far = mark.items;
   account.busy_seconds += outcome.seconds;
   if (!outcome.figures.empty()) account.latest = outcome.figures;
+}
+
+void Ledger::note(const graph::Mark& mark, const Finding& finding) {
+  accounts_[mark.node].notes.push_back(
+      {mark.items, finding.key, json_text(json_of(finding.value)), finding.problem});
 }
 
 void Ledger::confirm(const graph::Trail& trail) {
@@ -95,12 +104,7 @@ std::vector<Progress::Node> Ledger::progress() const {
 
 std::vector<std::string> Ledger::write(const std::filesystem::path& out, double seconds) {
   OutputFile metrics(out / "metrics.jsonl");
-  Json summary{{"seconds", seconds}, {"nodes", Json::object()}};
-  std::vector<std::string> warnings;
-  for (Account& account : accounts_) {
-    Json& entry = summary["nodes"][account.node.name];
-    entry = {{"items", account.used.items}, {"busy_seconds", account.busy_seconds}};
-    if (account.used.batches == 0) continue;
+  const auto copy_lines = [&metrics](Account& account) {
     account.lines.commit();
     std::ifstream lines(account.path);
     Totals totals(account.node.type->figures);
@@ -110,7 +114,26 @@ std::vector<std::string> Ledger::write(const std::filesystem::path& out, double 
       totals.add(Json::parse(line));
       metrics.append(line + "\n");
     }
-    totals.report(account.node.name, entry, warnings);
+    return totals;
+  };
+  Json summary{{"seconds", seconds}, {"nodes", Json::object()}};
+  std::vector<std::string> warnings;
+  for (Account& account : accounts_) {
+    Json& entry = summary["nodes"][account.node.name];
+    entry = {{"items", account.used.items}, {"busy_seconds", account.busy_seconds}};
+    if (account.used.batches > 0) copy_lines(account).report(account.node.name, entry, warnings);
+    std::set<std::string> problems;
+    for (const Note& note : account.notes) {
+      if (note.items > account.used.items) continue;
+      const Json value = Json::parse(note.json);
+      if (!note.problem) {
+        entry[note.key] = value;
+      } else if (problems.insert(note.key + note.json).second) {
+        entry[note.key].push_back(value);
+        warnings.push_back(fmt::format("{}: {} {}", node_context(account.node.name), note.key,
+                                       value.is_string() ? value.get<std::string>() : note.json));
+      }
+    }
   }
   metrics.commit();
   write_file(out / kSummaryFile, json_text(summary, 2));
@@ -125,7 +148,15 @@ void Ledger::persist(Archive& archive) {
     part("used", account.used);
     part("items_so_far", account.items_so_far);
     part("busy_seconds", account.busy_seconds);
+    if (archive.since_format(2)) part("notes", account.notes);
   }
+}
+
+void Ledger::Note::persist(Archive& archive) {
+  archive("items", items);
+  archive("key", key);
+  archive("json", json);
+  archive("problem", problem);
 }
 
 }  // namespace sparseflow

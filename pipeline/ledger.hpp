@@ -18,6 +18,8 @@ class Ledger {
   Ledger(const Config& config, const std::filesystem::path& scratch);
 
   void record(const graph::Mark& mark, const graph::Outcome& outcome);
+  /// Adds to the summary, unless the node had run ahead of all that its consumers took.
+  void note(const graph::Mark& mark, const Finding& finding);
   /// Counts the work on this trail as used.
   void confirm(const graph::Trail& trail);
 
@@ -27,6 +29,15 @@ class Ledger {
   void persist(Archive& archive);
 
  private:
+  struct Note {
+    std::uint64_t items = 0;
+    std::string key;
+    std::string json;
+    bool problem = false;
+
+    void persist(Archive& archive);
+  };
+
   struct Account {
     Account(const NodeConfig& node, std::filesystem::path path)
         : node(node), path(std::move(path)), lines(this->path) {}
@@ -39,6 +50,7 @@ class Ledger {
     std::uint64_t items_so_far = 0;
     double busy_seconds = 0;
     Figures latest;
+    std::deque<Note> notes;
   };
 
   mutable std::mutex mutex_;

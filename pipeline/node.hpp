@@ -34,14 +34,29 @@ struct Step {
 struct Stream {
   Kind kind = Kind::none;
   /// Rows, columns and channels of the first frame, or of the patch that a vector holds. Empty for
-  /// vectors that are not known to be pictures.
+  /// vectors that are not known to be pictures. A live source's rows and columns are 0.
   std::vector<size_t> shape;
+  size_t depth = 1;      ///< The frames in a patch.
   size_t dimension = 0;  ///< The length of a vector or an atom.
   size_t atoms = 0;      ///< Of a dictionary or its codes.
   size_t group_size = 1;
   std::shared_ptr<const Catalog> catalog;
-  std::string source;  ///< A loaded dictionary's path.
-  Step coder;          ///< The node that coded a dictionary's training samples, if known.
+  bool brightness = true;  ///< False once a filter has taken the pixels off the scale of 0..1.
+  std::string cut_by;      ///< The type of the node that cut the vectors from frames, if one did.
+  std::string mixed_by;    ///< A node that has reordered the frames, or split up a frame's vectors.
+  /// The changes of basis between the patches and these vectors, from the first on. Each is filled
+  /// in before the first vector flows.
+  std::vector<std::shared_ptr<const LinearMap>> maps;
+
+  // Of a dictionary:
+  std::string source;               ///< The path that it was loaded from.
+  Step coder;                       ///< The node that coded its training samples, if known,
+  std::vector<Step> preprocessing;  ///< and the nodes above that one.
+
+  /// The name of an item's file, for messages.
+  std::string file_of(const Origin& origin) const {
+    return catalog ? catalog->files.at(origin.file) : "the frame";
+  }
 };
 
 /// What a node's constructor works from. The constructor checks its input, opens what it reads and
@@ -63,8 +78,27 @@ struct Setup {
   /// Whatever the node leaves here is here again when it is constructed for a later stage, so that
   /// a replay can give the same items.
   std::shared_ptr<void> kept;
+  /// Set by a source whose input, named here, can be read only once and by one node.
+  std::string reads_once;
+  /// What is allowed but probably not meant; shown before the run.
+  std::vector<std::string> warnings;
 
   Params& params() { return step.params; }
+  /// What is in `kept`, which `make()` gives the first time.
+  template <class Make>
+  auto keep(Make make) {
+    using Kept = decltype(make());
+    if (!kept) kept = std::shared_ptr<Kept>(new Kept(make()));
+    return std::static_pointer_cast<Kept>(kept);
+  }
+};
+
+/// An entry of a node's part of `summary.json`.
+struct Finding {
+  std::string key;
+  Value value;
+  /// Makes the key a list of all its distinct values, each of which is also a warning.
+  bool problem = false;
 };
 
 /// One batch's measurements, in the order in which the node's type declares them.
@@ -76,6 +110,9 @@ class Node {
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   virtual ~Node() = default;
+
+  /// Saves or restores what is in `Setup::kept` and cannot be made again, in any stage.
+  virtual void persist_kept(Archive& /*archive*/) {}
 };
 
 /// A node without state. Many chunks, and many parts of one chunk, are processed at once.
@@ -104,11 +141,14 @@ class Stateful : public Node {
   virtual std::optional<Chunk> pull() { return std::nullopt; }
   /// True once no further input can matter, which ends the stream early.
   virtual bool satisfied() const { return false; }
+  /// Called after each `pull`, for what has come up since the last time.
+  virtual std::vector<Finding> take_findings() { return {}; }
   /// Saves or restores all that has changed since `begin`.
   virtual void persist(Archive& archive) = 0;
 };
 
 /// Codes batches of vectors against a dictionary. It declares `batch`, and `lag` if it can learn.
+/// With `validate`, its type's last figure is the engine's: the first one, on the held-out vectors.
 class Coder : public Node {
  public:
   struct Result {

@@ -17,6 +17,20 @@ Param Param::integer(std::string name, std::int64_t least, std::int64_t most, st
           .most = most};
 }
 
+Param Param::integers(std::string name, std::int64_t least, std::int64_t most, std::string help) {
+  Param param = integer(std::move(name), least, most, std::move(help));
+  param.type = Type::integers;
+  return param;
+}
+
+Param Param::non_negative(std::string name, std::string help) {
+  return {.name = std::move(name), .type = Type::non_negative, .help = std::move(help)};
+}
+
+Param Param::text(std::string name, std::string help) {
+  return {.name = std::move(name), .type = Type::text, .help = std::move(help)};
+}
+
 Param Param::positive(std::string name, std::string help) {
   return {.name = std::move(name), .type = Type::positive, .help = std::move(help)};
 }
@@ -38,8 +52,10 @@ Param Param::path(std::string name, std::string help, std::vector<std::string> w
           .words = std::move(words)};
 }
 
-Param Param::paths(std::string name, std::string help) {
-  return {.name = std::move(name), .type = Type::paths, .help = std::move(help)};
+Param Param::paths(std::string name, std::string help, std::vector<std::string> words) {
+  Param param = path(std::move(name), std::move(help), std::move(words));
+  param.type = Type::paths;
+  return param;
 }
 
 Param Param::with_default(Value value) const {
@@ -55,15 +71,27 @@ Param Param::inherited() const {
   return param;
 }
 
+Param Param::changeable() const {
+  Param param = *this;
+  param.decisive = false;
+  return param;
+}
+
 std::string Param::rule() const {
   switch (type) {
     case Type::flag:
       return "true or false";
     case Type::integer:
-      if (most == kUnbounded) return fmt::format("a whole number from {} up", least);
-      return fmt::format("a whole number from {} to {}", least, most);
+    case Type::integers:
+      return fmt::format("a whole number from {} {}{}", least,
+                         most == kUnbounded ? "up" : fmt::format("to {}", most),
+                         type == Type::integers ? ", or a list of them" : "");
     case Type::positive:
       return "a number above 0";
+    case Type::non_negative:
+      return "a number from 0 up";
+    case Type::text:
+      return "text";
     case Type::choice:
       return fmt::format("{}", fmt::join(words, " or "));
     case Type::node:
@@ -79,6 +107,11 @@ std::string Param::rule() const {
 bool Params::has(const std::string& name) const {
   const auto found = values_.find(name);
   return found != values_.end() && !std::holds_alternative<std::monostate>(found->second);
+}
+
+std::vector<std::size_t> Params::integers(const std::string& name) const {
+  const auto& values = std::get<std::vector<std::int64_t>>(values_.at(name));
+  return {values.begin(), values.end()};
 }
 
 std::size_t Params::resolve(const std::string& name, std::size_t otherwise) {

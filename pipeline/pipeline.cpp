@@ -26,7 +26,29 @@ Pipeline::Pipeline(Config config)
       nodes_(config_.nodes.size()) {
   for (const size_t node : plan_.order) {
     if (!nodes_[node]) open(node);
+    check_read_once(node);
   }
+}
+
+void Pipeline::check_read_once(size_t node) const {
+  const Setup& setup = setups_[node];
+  if (setup.reads_once.empty()) return;
+  const bool shared = std::ranges::count(setups_, setup.reads_once, &Setup::reads_once) > 1;
+  if (!shared && plan_.nodes[node].passes <= 1) return;
+  throw ConfigError("{}: {} can be read only once, but {}; save it to a file first",
+                    node_context(setup.step.name), setup.reads_once,
+                    shared ? "another node reads it too"
+                           : "it would be replayed for a later stage or for \"validate\"");
+}
+
+std::vector<std::string> Pipeline::warnings() const {
+  std::vector<std::string> all;
+  for (const Setup& setup : setups_) {
+    for (const std::string& text : setup.warnings) {
+      all.push_back(fmt::format("{}: {}", node_context(setup.step.name), text));
+    }
+  }
+  return all;
 }
 
 Setup Pipeline::prepare(size_t node) const {
@@ -73,6 +95,12 @@ void Pipeline::open(size_t node) {
           "{}: \"{}\" gives vectors of {} values, but the dictionary {} has atoms of {}",
           node_context(setup.step.name), setup.params().text("input"), setup.input.dimension, where,
           dictionary.dimension);
+    }
+    if (links.validate && output(*links.validate).dimension != setup.input.dimension) {
+      throw DataError(R"({}: "{}" gives vectors of {} values, but "{}" gives vectors of {})",
+                      node_context(setup.step.name), setup.params().text("input"),
+                      setup.input.dimension, setup.params().text("validate"),
+                      output(*links.validate).dimension);
     }
     setup.learner_reads = links.feeds_dictionary;
     setup.others_read = links.consumers.size() > (links.feeds_dictionary ? 1U : 0U);

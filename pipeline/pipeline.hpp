@@ -16,12 +16,15 @@ class Pipeline {
   const Stream& output(size_t node) const { return setups_[node].output; }
   bool waits(size_t node) const { return setups_[node].waits; }
   Node& node(size_t node) const { return *nodes_[node]; }
+  /// What the nodes found to be allowed but probably not meant.
+  std::vector<std::string> warnings() const;
 
   /// Replaces a node by a fresh one, which gives the same items again.
   void reopen(size_t node);
 
  private:
   void open(size_t node);
+  void check_read_once(size_t node) const;
   Setup prepare(size_t node) const;
   void create(size_t node, Setup setup);
 

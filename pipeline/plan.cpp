@@ -19,6 +19,7 @@ class Planner {
       std::ranges::copy_if(plan_.order, std::back_inserter(ordered),
                            [&](size_t i) { return std::ranges::count(stage, i) > 0; });
       stage = ordered;
+      for (const size_t i : stage) ++plan_.nodes[i].passes;
     }
   }
 
@@ -48,6 +49,7 @@ class Planner {
     auto& links = plan_.nodes[i];
     links.input = named_by(i, "input");
     links.dictionary = named_by(i, "dictionary");
+    links.validate = named_by(i, "validate");
     if (links.input) plan_.nodes[*links.input].consumers.push_back(i);
     if (links.dictionary && is_learner(*links.dictionary)) {
       const Params& learner = nodes_[*links.dictionary].params;
@@ -72,6 +74,10 @@ class Planner {
       place(*links.input);
       links.stage = plan_.nodes[*links.input].stage;
     }
+    if (links.validate) {
+      place(*links.validate);
+      links.stage = std::max(links.stage, plan_.nodes[*links.validate].stage);
+    }
     if (links.dictionary && !links.feeds_dictionary) {
       place(*links.dictionary);
       if (is_learner(*links.dictionary)) {
@@ -93,7 +99,23 @@ class Planner {
       throw ConfigError("its dictionary \"{}\" is a {} node, which gives no dictionary",
                         name(*links.dictionary), type(*links.dictionary).name);
     }
+    if (links.validate) check_held_out(*links.validate);
     links.output = type(i).output.value_or(given);
+  }
+
+  void check_held_out(size_t node) {
+    if (plan_.nodes[node].output != Kind::vectors) {
+      throw ConfigError(R"("validate" takes vectors, but "{}" gives {})", name(node),
+                        name_of(plan_.nodes[node].output));
+    }
+    for (const size_t i : plan_.chain(node)) {
+      if (plan_.nodes[i].feeds_dictionary) {
+        throw ConfigError(
+            R"(its "validate" vectors would be replayed through the learning loop of "{}")",
+            name(i));
+      }
+      ++plan_.nodes[i].passes;
+    }
   }
 
   void check_loop(size_t i) const {
@@ -113,16 +135,17 @@ class Planner {
   void schedule(size_t end) {
     const auto& links = plan_.nodes[end];
     const bool loaded_dictionary = links.output == Kind::dictionary && !links.input;
-    if (!links.consumers.empty() || loaded_dictionary) return;
+    const bool held_out = std::ranges::count(plan_.nodes, end, &Plan::Links::validate) > 0;
+    if (!links.consumers.empty() || loaded_dictionary || held_out) return;
     plan_.stages.resize(std::max(plan_.stages.size(), links.stage + 1));
-    for (std::optional<size_t> i = end; i; i = plan_.nodes[*i].input) {
-      if (plan_.nodes[*i].feeds_dictionary && plan_.nodes[*i].stage < links.stage) {
+    for (const size_t i : plan_.chain(end)) {
+      if (plan_.nodes[i].feeds_dictionary && plan_.nodes[i].stage < links.stage) {
         throw ConfigError(
             "it waits for a finished dictionary, so its input would be replayed through the "
             "learning loop of \"{}\"; feed it from above that loop",
-            name(*i));
+            name(i));
       }
-      plan_.stages[links.stage].push_back(*i);
+      plan_.stages[links.stage].push_back(i);
     }
   }
 
@@ -132,6 +155,12 @@ class Planner {
 };
 
 }  // namespace
+
+std::vector<size_t> Plan::chain(size_t node) const {
+  std::vector<size_t> chain{node};
+  while (const auto input = nodes[chain.front()].input) chain.insert(chain.begin(), *input);
+  return chain;
+}
 
 Plan make_plan(const Config& config) { return Planner(config).take(); }
 

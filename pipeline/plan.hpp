@@ -9,10 +9,12 @@ struct Plan {
   struct Links {
     std::optional<size_t> input;
     std::optional<size_t> dictionary;
+    std::optional<size_t> validate;
     std::vector<size_t> consumers;
     bool feeds_dictionary = false;  ///< This is the coder in a learning loop.
     Kind output = Kind::none;
-    size_t stage = 0;  ///< The earliest in which it can run.
+    size_t stage = 0;   ///< The earliest in which it can run.
+    size_t passes = 0;  ///< How often it runs: in stages, and for held-out vectors.
   };
 
   std::vector<Links> nodes;
@@ -20,6 +22,9 @@ struct Plan {
   std::vector<size_t> order;
   /// Each stage's nodes in that order, with the ones that it replays.
   std::vector<std::vector<size_t>> stages;
+
+  /// A node and those above it, from the source down.
+  std::vector<size_t> chain(size_t node) const;
 };
 
 /// Checks edge types, loops and stages. Reads no data.

@@ -45,4 +45,17 @@ Param lag_param() {
       .with_default(1);
 }
 
+Param validate_param() {
+  return Param::node("validate",
+                     "A node whose first 2048 vectors are held out, and scored as learning goes.")
+      .optional();
+}
+
+Param validate_every_param() {
+  return Param::integer("validate_every", 1, Param::kUnbounded,
+                        "Vectors from one score to the next. Batches 0, 1, 2, 4 and so on up to "
+                        "there are scored too.")
+      .with_default(16384);
+}
+
 }  // namespace sparseflow

@@ -9,7 +9,7 @@ namespace sparseflow {
 /// A measurement that a coder or learner reports for each batch.
 struct Figure {
   /// How `summary.json` combines the batches; a mean is weighted by their sizes.
-  enum class Total { mean, sum, max };
+  enum class Total { mean, sum, max, last };
 
   std::string name;
   Total total = Total::mean;
@@ -64,5 +64,7 @@ std::string accepted_kinds(const NodeType& type);
 /// The parameters that the engine reads from a coder.
 Param batch_param();
 Param lag_param();
+Param validate_param();
+Param validate_every_param();
 
 }  // namespace sparseflow

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "pipeline/graph/stage.hpp"
+#include "pipeline/held_out.hpp"
 #include "pipeline/ledger.hpp"
 #include "pipeline/parallel.hpp"
 #include "pipeline/run_folder.hpp"
@@ -34,10 +35,14 @@ class Runner final : graph::Supervisor {
       persist_run(*checkpoint);
     }
     for (; stage_ < pipeline_.plan().stages.size(); ++stage_) {
+      const std::vector<size_t>& members = pipeline_.plan().stages[stage_];
+      held_out_.clear();
+      for (const size_t node : members) hold_out(node);
       graph::Stage stage;
-      build(stage);
+      build(stage, members, *this);
       if (checkpoint) persist_stage(*std::exchange(checkpoint, std::nullopt), stage);
       if (!run_stage(stage)) return {.finished = false, .seconds = total_seconds()};
+      for (const auto& entry : held_out_) score(entry.first, *entry.second);
     }
     const double seconds = total_seconds();
     return {.finished = true, .seconds = seconds, .warnings = ledger_.write(options_.out, seconds)};
@@ -75,28 +80,33 @@ class Runner final : graph::Supervisor {
     if (error_) pausing_ = true;
   }
 
+  /// A coder's loaded dictionary, or its learner's latest.
+  DictionaryPtr dictionary_of(size_t coder) const {
+    const size_t node = *pipeline_.plan().nodes[coder].dictionary;
+    if (learned_[node]) return learned_[node];
+    return dynamic_cast<DictionarySource&>(pipeline_.node(node)).dictionary();
+  }
+
   std::unique_ptr<graph::Driver> make_driver(size_t node) {
     const Plan::Links& links = pipeline_.plan().nodes[node];
     const NodeConfig& config = pipeline_.config().nodes[node];
-    DictionaryPtr dictionary;
-    size_t start_samples = 0;
-    if (links.dictionary) {
-      const auto& source = dynamic_cast<DictionarySource&>(pipeline_.node(*links.dictionary));
-      const auto* learner = dynamic_cast<const Learner*>(&source);
-      if (links.feeds_dictionary) {
-        start_samples = learner->start_samples();
-      } else {
-        dictionary = learner != nullptr ? learned_[*links.dictionary] : source.dictionary();
-      }
+    graph::Coding coding;
+    if (links.feeds_dictionary) {
+      coding.start_samples =
+          dynamic_cast<Learner&>(pipeline_.node(*links.dictionary)).start_samples();
+    } else if (links.dictionary) {
+      coding.fixed = dictionary_of(node);
     }
+    if (held_out_.contains(node)) coding.held_out = held_out_[node];
     return with_context(node_context(config.name), [&] {
       return graph::make_driver(pipeline_.node(node), config.params, links.output != Kind::none,
-                                dictionary, start_samples, options_.out / config.name);
+                                coding, options_.out / config.name);
     });
   }
 
-  void build(graph::Stage& stage) {
-    const std::vector<size_t>& members = pipeline_.plan().stages[stage_];
+  /// `tail` is a further consumer of the last member.
+  void build(graph::Stage& stage, const std::vector<size_t>& members, graph::Supervisor& supervisor,
+             std::optional<size_t> tail = {}) {
     for (const size_t node : members) {
       if (used_[node]) pipeline_.reopen(node);
       used_[node] = true;
@@ -104,13 +114,41 @@ class Runner final : graph::Supervisor {
       std::vector<size_t> consumers;
       std::ranges::copy_if(links.consumers, std::back_inserter(consumers),
                            [&](size_t other) { return std::ranges::count(members, other) > 0; });
-      graph::Supervisor& supervisor = *this;
+      if (tail && node == members.back()) consumers.push_back(*tail);
       stage.add(node, links.input,
-                std::make_unique<graph::Gate>(node, pipeline_.config().nodes[node].name,
-                                              make_driver(node), !links.input, consumers, window_,
-                                              supervisor),
+                std::make_unique<graph::Gate>(node, name_of(node), make_driver(node), !links.input,
+                                              consumers, window_, supervisor),
                 pipeline_.waits(node));
     }
+  }
+
+  const std::string& name_of(size_t node) const { return pipeline_.config().nodes[node].name; }
+
+  void hold_out(size_t coder) {
+    const auto source = pipeline_.plan().nodes[coder].validate;
+    if (!source) return;
+    HeldOut collector(*this);
+    graph::Stage stage;
+    build(stage, pipeline_.plan().chain(*source), collector, HeldOut::kNode);
+    stage.add(HeldOut::kNode, source,
+              std::make_unique<graph::Gate>(HeldOut::kNode, name_of(coder),
+                                            graph::make_driver(collector, {}, false, {}, {}), false,
+                                            std::vector<size_t>(), window_, collector),
+              false);
+    stage.run();
+    held_out_[coder] =
+        with_context(node_context(name_of(coder)), [&] { return collector.vectors(); });
+  }
+
+  /// The summary gets the held-out figure of the finished dictionary.
+  void score(size_t coder, const Vectors& held_out) {
+    const Figures figures = with_context(node_context(name_of(coder)), [&] {
+      return dynamic_cast<Coder&>(pipeline_.node(coder))
+          .bind(dictionary_of(coder))(held_out)
+          .figures;
+    });
+    ledger_.note({.node = coder},
+                 {pipeline_.config().nodes[coder].type->figures.back().name, figures.at(0)});
   }
 
   /// False if the run must stop before the stage has ended.
@@ -147,14 +185,19 @@ class Runner final : graph::Supervisor {
     archive("stage", stage_);
     archive("ledger", ledger_);
     archive("learned", learned_);
-    for (size_t node = 0; node < learned_.size(); ++node) persist_loaded(archive, node);
+    for (size_t node = 0; node < learned_.size(); ++node) {
+      persist_loaded(archive, node);
+      if (!archive.since_format(2)) continue;
+      Archive kept = archive.child("kept/" + name_of(node));
+      with_context(node_context(name_of(node)), [&] { pipeline_.node(node).persist_kept(kept); });
+    }
   }
 
   /// A loaded dictionary is not saved, so it must be the same again.
   void persist_loaded(Archive& archive, size_t node) const {
     const auto* source = dynamic_cast<const DictionarySource*>(&pipeline_.node(node));
     if (source == nullptr || pipeline_.plan().nodes[node].input) return;
-    const std::string& name = pipeline_.config().nodes[node].name;
+    const std::string& name = name_of(node);
     const DictionaryPtr dictionary = source->dictionary();
     const std::uint64_t hash =
         stable_hash(bytes_of(dictionary->atoms.data(), dictionary->atoms.size()));
@@ -179,8 +222,9 @@ class Runner final : graph::Supervisor {
   size_t window_;
   Ledger ledger_;
   size_t stage_ = 0;
-  std::deque<DictionaryPtr> learned_;  ///< Each learner's latest snapshot.
-  std::vector<bool> used_;             ///< Nodes that an earlier stage has run.
+  std::deque<DictionaryPtr> learned_;      ///< Each learner's latest snapshot.
+  std::vector<bool> used_;                 ///< Nodes that an earlier stage has run.
+  std::map<size_t, VectorsPtr> held_out_;  ///< By coder, for this stage.
 
   std::chrono::steady_clock::time_point begin_ = std::chrono::steady_clock::now();
   double earlier_seconds_ = 0;

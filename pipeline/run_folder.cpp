@@ -15,21 +15,34 @@ const fs::path& created(const fs::path& folder) {
   return folder;
 }
 
+/// Leaves out what may change, and fills in the parameters that came after the file was written.
+void keep_decisive(const std::vector<Param>& params, Json& object) {
+  for (const Param& param : params) {
+    if (!object.contains(param.name)) object[param.name] = json_of(param.fallback);
+    if (!param.decisive) object.erase(param.name);
+  }
+}
+
 /// Every setting that decides a run's results, by its path in the config.
-Json decisive_settings(const std::string& config_text) {
-  Json config = parse_json(config_text);
-  config.erase("checkpoint_seconds");
-  Json settings = config.flatten();
+Json decisive_settings(const std::string& text, const Config& config) {
+  Json json = parse_json(text);
   // A checkpoint numbers the nodes.
-  for (const auto& node : config["nodes"].items())
-    settings["/order of nodes"].push_back(node.key());
+  Json order;
+  for (const auto& node : json["nodes"].items()) order.push_back(node.key());
+  keep_decisive(setting_params(), json);
+  for (const NodeConfig& node : config.nodes) {
+    if (json["nodes"].contains(node.name))
+      keep_decisive(node.type->params, json["nodes"][node.name]);
+  }
+  Json settings = json.flatten();
+  settings["/order of nodes"] = order;
   return settings;
 }
 
 void check_same_config(const fs::path& file, const Config& config) {
   const Json before =
-      with_context(file.string(), [&] { return decisive_settings(read_file(file)); });
-  const Json now = decisive_settings(config.text());
+      with_context(file.string(), [&] { return decisive_settings(read_file(file), config); });
+  const Json now = decisive_settings(config.text(), config);
   for (const Json* side : {&before, &now}) {
     for (const auto& item : side->items()) {
       const Json old_value = before.value(item.key(), Json());

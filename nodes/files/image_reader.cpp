@@ -1,10 +1,10 @@
-#include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 #include <optional>
 #include <sstream>
 
 #include "nodes/files/frame_reader.hpp"
+#include "nodes/frames/opencv.hpp"
 #include "pipeline/error.hpp"
 #include "pipeline/files.hpp"
 
@@ -12,14 +12,6 @@ namespace sparseflow {
 namespace {
 
 constexpr size_t kStartBytes = 4096;
-
-void prepare_opencv() {
-  [[maybe_unused]] static const bool ready = [] {
-    cv::setNumThreads(0);
-    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
-    return true;
-  }();
-}
 
 /// OpenCV fills the rest of a cut JPEG with grey and only warns, so look for the end marker.
 void check_whole_jpeg(const std::string& path) {

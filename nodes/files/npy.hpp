@@ -6,8 +6,6 @@
 
 namespace sparseflow {
 
-constexpr size_t kMaxDimension = size_t{1} << 20;
-
 /// Reads the vectors of a one- or two-dimensional .npy file, of any real type, order and byte
 /// order, a few at a time.
 class NpyVectors {

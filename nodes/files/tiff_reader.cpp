@@ -11,8 +11,6 @@
 namespace sparseflow {
 namespace {
 
-constexpr std::uint64_t kMaxPixels = std::uint64_t{1} << 30;  // OpenCV's limit for other formats.
-
 /// Turns a page upright by its Orientation tag.
 cv::Mat upright(cv::Mat page, int orientation) {
   if (orientation > 4) page = page.t();

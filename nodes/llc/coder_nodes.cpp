@@ -76,6 +76,9 @@ class LlcEncode final : public Coder {
 }  // namespace
 
 NodeType llc_infer_type() {
+  std::vector<Figure> figures = llc_figures();
+  figures.push_back(
+      {"held_out_error", Figure::Total::last, "With validate: the error on its vectors."});
   return {
       .name = "llc_infer",
       .help = "Finds the locality-constrained codes from which llc_update learns a codebook.",
@@ -86,8 +89,8 @@ NodeType llc_infer_type() {
                                  "The distance over which a word's penalty grows by a factor of e.")
                      .with_default(1.0),
                  Param::positive("lambda", "The weight of the penalty.").with_default(0.01),
-                 batch_param(), lag_param()},
-      .figures = llc_figures(),
+                 batch_param(), lag_param(), validate_param(), validate_every_param()},
+      .figures = figures,
       .create = construct<LlcInfer>};
 }
 

@@ -1,17 +1,11 @@
 #include <fmt/format.h>
 
 #include "nodes/builtin.hpp"
+#include "nodes/files/csv_text.hpp"
 #include "nodes/files/npy.hpp"
 
 namespace sparseflow {
 namespace {
-
-/// A quoted CSV field. An apostrophe goes before text that a spreadsheet would run as a formula.
-std::string csv_text(const std::string& text) {
-  std::string field = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
-  for (const char c : text) field.append(c == '"' ? 2 : 1, c);
-  return field + '"';
-}
 
 class Save final : public Stateful {
  public:

@@ -5,7 +5,9 @@ namespace {
 
 class Limit final : public Stateful {
  public:
-  explicit Limit(Setup& setup) : left_(setup.params().integer("count")) {}
+  explicit Limit(Setup& setup) : left_(setup.params().integer("count")) {
+    if (setup.input.kind != Kind::frames) setup.output.mixed_by = setup.step.name;
+  }
 
   void push(const Chunk& input) override {
     ready_ = first_items(input, left_);

@@ -11,7 +11,9 @@ class Shuffle final : public Stateful {
   explicit Shuffle(Setup& setup)
       : capacity_(setup.params().integer("buffer")),
         dimension_(setup.input.dimension),
-        random_(setup.random) {}
+        random_(setup.random) {
+    setup.output.mixed_by = setup.step.name;
+  }
 
   void push(const Chunk& input) override {
     const Vectors& in = *std::get<VectorsPtr>(input);

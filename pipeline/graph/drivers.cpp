@@ -1,24 +1,11 @@
 #include "pipeline/graph/drivers.hpp"
 
-#include <algorithm>
+#include <bit>
 
 namespace sparseflow::graph {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// `count` vectors from a run of chunks, skipping the first `skip`.
-VectorsPtr join(const std::vector<VectorsPtr>& chunks, size_t skip, size_t count) {
-  if (skip == 0 && chunks.front()->size() == count) return chunks.front();
-  Vectors joined(count, chunks.front()->values.shape(1));
-  size_t filled = 0;
-  for (const VectorsPtr& chunk : chunks) {
-    const size_t taken = std::min(chunk->size() - skip, count - filled);
-    joined.copy_from(*chunk, std::exchange(skip, 0), filled, taken);
-    filled += taken;
-  }
-  return share(std::move(joined));
-}
 
 Outcome outcome_of(std::optional<Chunk> chunk) {
   Outcome outcome;
@@ -104,7 +91,9 @@ class StatefulDriver final : public Driver {
   Outcome pull() {
     auto chunk = node_.pull();
     may_have_more_ = chunk.has_value();
-    return outcome_of(std::move(chunk));
+    Outcome outcome = outcome_of(std::move(chunk));
+    outcome.findings = node_.take_findings();
+    return outcome;
   }
 
   Stateful& node_;
@@ -116,32 +105,30 @@ class StatefulDriver final : public Driver {
 /// Cuts the stream into batches, and pairs batch t with snapshot max(0, t - lag).
 class CoderDriver final : public Driver {
  public:
-  CoderDriver(const Coder& node, const Params& params, const DictionaryPtr& fixed,
-              size_t start_samples)
+  CoderDriver(const Coder& node, const Params& params, const Coding& coding)
       : node_(node),
         batch_(params.integer("batch")),
         lag_(params.integer_or("lag", 0)),
-        start_samples_(start_samples),
-        fixed_(fixed),
-        fixed_encode_(fixed ? node.bind(fixed) : nullptr),
-        started_(fixed != nullptr) {}
+        score_every_((params.integer_or("validate_every", 1) + batch_ - 1) / batch_),
+        coding_(coding),
+        fixed_encode_(coding.fixed ? node.bind(coding.fixed) : nullptr),
+        started_(coding.fixed != nullptr) {}
 
   bool serial() const override { return false; }
 
   Action next(Inbox& inbox) override {
-    const size_t wanted = started_ ? batch_ : start_samples_;
-    while (available_ < wanted) {
+    const size_t wanted = started_ ? batch_ : coding_.start_samples;
+    while (pending_.size() < wanted) {
       const auto chunk = inbox.take();
       if (!chunk) break;
-      pending_.push_back(std::get<VectorsPtr>(*chunk));
-      available_ += pending_.back()->size();
+      pending_.push(std::get<VectorsPtr>(*chunk));
     }
-    if (available_ < wanted) {
+    if (pending_.size() < wanted) {
       if (!inbox.exhausted()) return {};
-      if (available_ == 0 || (inbox.error() && !started_)) return {.finished = true};
+      if (pending_.size() == 0 || (inbox.error() && !started_)) return {.finished = true};
     }
-    if (!std::exchange(started_, true)) return {.start = Start{{pending_.begin(), pending_.end()}}};
-    if (!fixed_ && snapshots_.empty()) return {};
+    if (!std::exchange(started_, true)) return {.start = Start{pending_.peek(wanted)}};
+    if (!coding_.fixed && snapshots_.empty()) return {};
     return {.task = batch_task()};
   }
 
@@ -149,37 +136,32 @@ class CoderDriver final : public Driver {
 
   void persist(Archive& archive) override {
     archive("started", started_);
-    archive("pending", pending_);
-    archive("skip", skip_);
-    archive("available", available_);
+    pending_.persist(archive);
     archive("snapshots", snapshots_);
     archive("batches", batches_);
   }
 
  private:
-  Task batch_task() {
-    const DictionaryPtr dictionary = fixed_ ? fixed_ : snapshots_.front();
-    if (!fixed_ && batches_ >= lag_) snapshots_.pop_front();
-    ++batches_;
+  bool scores_this_batch() const {
+    if (!coding_.held_out || coding_.fixed) return false;
+    return batches_ % score_every_ == 0 ||
+           (batches_ < score_every_ && std::has_single_bit(batches_));
+  }
 
-    const size_t count = std::min(batch_, available_);
-    const size_t skip = skip_;
-    std::vector<VectorsPtr> chunks;
-    available_ -= count;
-    skip_ += count;
-    while (skip_ > 0) {
-      chunks.push_back(pending_.front());
-      if (skip_ < chunks.back()->size()) break;
-      skip_ -= chunks.back()->size();
-      pending_.pop_front();
-    }
-    return [this, dictionary, chunks, skip, count] {
-      const VectorsPtr samples = join(chunks, skip, count);
-      Coder::Result result = fixed_ ? fixed_encode_(*samples) : node_.bind(dictionary)(*samples);
+  Task batch_task() {
+    const DictionaryPtr dictionary = coding_.fixed ? coding_.fixed : snapshots_.front();
+    const bool scores = scores_this_batch();
+    if (!coding_.fixed && batches_ >= lag_) snapshots_.pop_front();
+    ++batches_;
+    return [this, dictionary, scores, run = pending_.take(batch_)] {
+      const VectorsPtr samples = run.joined();
+      const Coder::Encode encode = coding_.fixed ? fixed_encode_ : node_.bind(dictionary);
+      Coder::Result result = encode(*samples);
       result.codes.samples = samples;
       result.codes.dictionary = dictionary;
       Outcome outcome = outcome_of(share(std::move(result.codes)));
       outcome.figures = std::move(result.figures);
+      if (scores) outcome.figures.push_back(encode(*coding_.held_out).figures.at(0));
       return outcome;
     };
   }
@@ -187,13 +169,11 @@ class CoderDriver final : public Driver {
   const Coder& node_;
   size_t batch_;
   size_t lag_;
-  size_t start_samples_;
-  DictionaryPtr fixed_;
+  size_t score_every_;
+  Coding coding_;
   Coder::Encode fixed_encode_;
   bool started_;
-  std::deque<VectorsPtr> pending_;
-  size_t skip_ = 0;  ///< Vectors of the first pending chunk that are already coded.
-  size_t available_ = 0;
+  VectorQueue pending_;
   std::deque<DictionaryPtr> snapshots_;
   std::uint64_t batches_ = 0;
 };
@@ -206,9 +186,9 @@ class LearnerDriver final : public Driver {
   bool drains() const override { return true; }
 
   Action next(Inbox& inbox) override {
-    if (!first_samples_.empty()) {
+    if (first_samples_.count > 0) {
       started_ = true;
-      return {.task = [this, chunks = std::exchange(first_samples_, {})] { return start(chunks); }};
+      return {.task = [this, run = std::exchange(first_samples_, {})] { return start(run); }};
     }
     if (auto chunk = inbox.take()) {
       return {.task = [this, codes = std::get<CodesPtr>(*chunk)] { return learn(*codes); }};
@@ -236,10 +216,8 @@ class LearnerDriver final : public Driver {
   }
 
  private:
-  Outcome start(const std::vector<VectorsPtr>& chunks) {
-    size_t count = 0;
-    for (const VectorsPtr& chunk : chunks) count += chunk->size();
-    node_.start(*join(chunks, 0, std::min(count, node_.start_samples())));
+  Outcome start(const VectorQueue::Run& samples) {
+    node_.start(*samples.joined());
     Outcome outcome;
     outcome.snapshot = node_.dictionary();
     return outcome;
@@ -255,7 +233,7 @@ class LearnerDriver final : public Driver {
 
   Learner& node_;
   fs::path folder_;
-  std::vector<VectorsPtr> first_samples_;
+  VectorQueue::Run first_samples_;
   bool started_ = false;
   bool finished_ = false;
 };
@@ -263,13 +241,12 @@ class LearnerDriver final : public Driver {
 }  // namespace
 
 std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_output,
-                                    const DictionaryPtr& dictionary, size_t start_samples,
-                                    const fs::path& folder) {
+                                    const Coding& coding, const fs::path& folder) {
   if (auto* transform = dynamic_cast<Transform*>(&node)) {
     return std::make_unique<TransformDriver>(*transform);
   }
   if (auto* coder = dynamic_cast<Coder*>(&node)) {
-    return std::make_unique<CoderDriver>(*coder, params, dictionary, start_samples);
+    return std::make_unique<CoderDriver>(*coder, params, coding);
   }
   if (auto* learner = dynamic_cast<Learner*>(&node)) {
     return std::make_unique<LearnerDriver>(*learner, folder);

@@ -28,9 +28,14 @@ class Driver {
   virtual void persist(Archive& archive) = 0;
 };
 
-/// `dictionary` is a coder's, if it does not come from a learning loop.
+/// What a coder works with.
+struct Coding {
+  DictionaryPtr fixed;  ///< Its dictionary, unless that comes from a learning loop.
+  size_t start_samples = 0;
+  VectorsPtr held_out;
+};
+
 std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_output,
-                                    const DictionaryPtr& dictionary, size_t start_samples,
-                                    const std::filesystem::path& folder);
+                                    const Coding& coding, const std::filesystem::path& folder);
 
 }  // namespace sparseflow::graph

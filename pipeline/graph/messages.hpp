@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "pipeline/node.hpp"
+#include "pipeline/vector_queue.hpp"
 
 namespace sparseflow::graph {
 
@@ -24,6 +25,7 @@ struct Outcome {
   DictionaryPtr snapshot;
   size_t items = 0;
   Figures figures;
+  std::vector<Finding> findings;
   std::exception_ptr error;
   double seconds = 0;
 };
@@ -45,7 +47,7 @@ struct End {
 };
 /// A coder's first samples, for its learner to start from.
 struct Start {
-  std::vector<VectorsPtr> samples;
+  VectorQueue::Run samples;
 };
 
 // Up an edge.

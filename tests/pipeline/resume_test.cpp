@@ -7,7 +7,8 @@ namespace {
 const std::string kEverything = R"(
     "movie": {"type": "load_frames", "path": ")" SPARSEFLOW_SOURCE_DIR R"(/examples/data/pan.mp4",
               "step": 2, "count": 3, "repeat": 2},
-    "white": {"type": "whiten", "input": "movie"},
+    "small": {"type": "resize", "input": "movie", "max_side": 100},
+    "white": {"type": "whiten", "input": "small"},
     "patches": {"type": "sample_patches", "input": "white", "size": 4, "per_frame": 800},
     "mixed": {"type": "shuffle", "input": "patches", "buffer": 100},
     "standard": {"type": "normalize", "input": "mixed"},
@@ -15,7 +16,8 @@ const std::string kEverything = R"(
     "subspaces": {"type": "subspace_update", "input": "codes", "atoms": 24},
     "kept": {"type": "save", "input": "codes", "index": true},
     "x": {"type": "load_vectors", "path": "x.npy", "repeat": 3},
-    "few": {"type": "limit", "input": "x", "count": 250},
+    "few": {"type": "limit", "input": "most", "count": 250},
+    "most": {"type": "subsample", "input": "x", "fraction": 0.9},
     "local": {"type": "llc_infer", "input": "few", "dictionary": "codebook", "batch": 32},
     "codebook": {"type": "llc_update", "input": "local", "atoms": 12, "init_samples": 150},
     "known": {"type": "load_dictionary", "path": "x.npy"},
@@ -80,8 +82,8 @@ TEST_CASE_METHOD(Resumable, "resume: a changed config, input or checkpoint is re
     check_mentions(refusal(), {"checksum"});
   }
   SECTION("newer format") {
-    put("run/checkpoint/state", "sparseflow checkpoint 2 0\n");
-    check_mentions(refusal(), {"format 2"});
+    put("run/checkpoint/state", "sparseflow checkpoint 99 0\n");
+    check_mentions(refusal(), {"format 99"});
   }
 }
 

@@ -1,0 +1,41 @@
+#include "nodes/builtin.hpp"
+
+namespace sparseflow {
+namespace {
+
+class Subsample final : public Transform {
+ public:
+  explicit Subsample(Setup& setup)
+      : fraction_(setup.params().number("fraction")), random_(setup.random) {
+    if (fraction_ > 1) throw ConfigError("\"fraction\" is {}, but must be at most 1", fraction_);
+    setup.output.mixed_by = setup.step.name;
+  }
+
+  Chunk apply(const Chunk& input, Position position) const override {
+    const Vectors& in = *std::get<VectorsPtr>(input);
+    std::vector<size_t> kept;
+    for (size_t i = 0; i < in.size(); ++i) {
+      if (random_.fork(position.item + i).uniform() < fraction_) kept.push_back(i);
+    }
+    Vectors out(kept.size(), in.values.shape(1));
+    for (size_t i = 0; i < kept.size(); ++i) out.copy_from(in, kept[i], i);
+    return share(std::move(out));
+  }
+
+ private:
+  double fraction_;
+  Random random_;
+};
+
+}  // namespace
+
+NodeType subsample_type() {
+  return {.name = "subsample",
+          .help = "Keeps a random share of the vectors, in order.",
+          .inputs = {Kind::vectors},
+          .output = Kind::vectors,
+          .params = {Param::positive("fraction", "Each vector's chance to be kept, up to 1.")},
+          .create = construct<Subsample>};
+}
+
+}  // namespace sparseflow
