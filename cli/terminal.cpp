@@ -80,8 +80,11 @@ std::string list_results(const Pipeline& pipeline, const fs::path& out) {
   for (const NodeConfig& node : pipeline.config().nodes) {
     if (!fs::is_directory(out / node.name)) continue;
     const std::set<fs::path> files(fs::directory_iterator(out / node.name), {});
+    constexpr size_t kMostListed = 12;
+    if (files.size() > kMostListed) text += (out / node.name / "").string() + "\n";
     for (const fs::path& file : files) {
-      if (file.extension() != ".partial") text += file.string() + "\n";
+      if (files.size() <= kMostListed && file.extension() != ".partial")
+        text += file.string() + "\n";
     }
   }
   if (fs::exists(out / kSummaryFile)) text += (out / kSummaryFile).string() + "\n";

@@ -29,6 +29,8 @@ void with_threads(size_t threads, const std::function<void()>& body) {
   tbb::task_arena(static_cast<int>(threads)).execute(body);
 }
 
+size_t current_threads() { return static_cast<size_t>(tbb::this_task_arena::max_concurrency()); }
+
 size_t available_threads() { return static_cast<size_t>(tbb::info::default_concurrency()); }
 
 }  // namespace sparseflow

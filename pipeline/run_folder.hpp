@@ -5,6 +5,9 @@
 
 namespace sparseflow {
 
+/// Holds the checkpoint and other files of an unfinished run, and is removed at its end.
+inline constexpr const char* kScratchFolder = "checkpoint";
+
 /// A run's output folder, locked against other runs while this object lives.
 class RunFolder {
  public:
@@ -13,7 +16,7 @@ class RunFolder {
 
   bool finished() const;
   /// Holds the checkpoint and whatever else only an unfinished run needs.
-  std::filesystem::path scratch() const { return path_ / "checkpoint"; }
+  std::filesystem::path scratch() const { return path_ / kScratchFolder; }
   std::filesystem::path checkpoint() const { return scratch() / "state"; }
 
  private:

@@ -60,36 +60,42 @@ std::vector<std::string> expand_glob(const fs::path& pattern) {
 
 class Lister {
  public:
-  explicit Lister(const std::vector<std::string>& extensions) : extensions_(extensions) {}
+  explicit Lister(const Wanted& wanted) : wanted_(wanted) {}
 
   void add_path(const std::string& path) {
     if (fs::exists(path) && !fs::is_directory(path)) return add_file(path, "");
-    const std::vector<std::string> matches = expand_glob(path);
-    if (matches.empty()) throw DataError("cannot open {}: No such file or directory", path);
+    const std::vector<std::string> found = expand_glob(path);
+    if (found.empty()) throw DataError("cannot open {}: No such file or directory", path);
     const size_t before = listing.labels.size();
-    for (const std::string& match : matches) {
-      if (fs::is_directory(match)) {
-        add_folder(match);
-      } else if (wanted(match, fs::path(path).extension())) {
-        add_file(match, "");
+    for (const std::string& pattern : wanted_.patterns) {
+      pattern_ = pattern;
+      for (const std::string& match : found) {
+        if (fs::is_directory(match)) {
+          add_folder(match, matched_folder(path, match));
+        } else if (wanted(match, fs::path(path).extension())) {
+          add_file(match, matched_folder(path, fs::path(match).parent_path()));
+        }
       }
+      if (listing.labels.size() > before) return;
     }
-    if (listing.labels.size() == before) throw DataError("{} holds no images or videos", path);
+    throw DataError("{} holds no {}", path, wanted_.description);
   }
 
   Listing listing;
 
  private:
-  bool wanted(const fs::path& file, const fs::path& named_extension = {}) const {
-    if (file.filename() == "dictionary.png" && fs::exists(file.parent_path() / "dictionary.npy"))
-      return false;
-    std::string extension = file.extension();
-    if (!extension.empty() && extension == named_extension) return true;
-    std::ranges::transform(extension, extension.begin(), lower);
-    return std::ranges::count(extensions_, extension) > 0;
+  /// The first folder's name that a wildcard stood for, or nothing.
+  static std::string matched_folder(const fs::path& glob, const fs::path& folder) {
+    const auto part = std::mismatch(folder.begin(), folder.end(), glob.begin(), glob.end()).first;
+    return part == folder.end() ? "" : part->string();
   }
 
-  void add_folder(const fs::path& folder) {
+  bool wanted(const fs::path& file, const fs::path& named_extension = {}) const {
+    if (file.stem() == "dictionary" && fs::exists(file.parent_path() / "model.json")) return false;
+    return (file.has_extension() && file.extension() == named_extension) || matches(pattern_, file);
+  }
+
+  void add_folder(const fs::path& folder, const std::string& label) {
     std::vector<std::string> files;
     fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink);
     for (; entry != fs::recursive_directory_iterator(); ++entry) {
@@ -97,7 +103,8 @@ class Lister {
                          (fs::canonical(entry->path().parent_path()) / "")
                              .string()
                              .starts_with((fs::canonical(entry->path()) / "").string());
-      if (loops || entry->path().filename().string().starts_with('.')) {
+      if (loops || entry->path().filename().string().starts_with('.') ||
+          entry->path().filename() == "__MACOSX") {
         entry.disable_recursion_pending();
       } else if (!entry->is_directory() && wanted(entry->path())) {
         files.push_back(entry->path());
@@ -106,7 +113,7 @@ class Lister {
     sort_naturally(files);
     for (const std::string& file : files) {
       const fs::path inside = fs::path(file).lexically_relative(folder);
-      add_file(file, inside.has_parent_path() ? inside.begin()->string() : "");
+      add_file(file, inside.has_parent_path() ? inside.begin()->string() : label);
     }
   }
 
@@ -118,15 +125,19 @@ class Lister {
     listing.labels.push_back(label.empty() ? -1 : label_numbers_[label]);
   }
 
-  const std::vector<std::string>& extensions_;
+  const Wanted& wanted_;
+  std::string pattern_;
   std::map<std::string, std::int32_t> label_numbers_;
 };
 
 }  // namespace
 
-Listing list_files(const std::vector<std::string>& paths,
-                   const std::vector<std::string>& extensions) {
-  Lister lister(extensions);
+bool matches(const std::string& pattern, const fs::path& file) {
+  return ::fnmatch(pattern.c_str(), file.filename().c_str(), FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+Listing list_files(const std::vector<std::string>& paths, const Wanted& wanted) {
+  Lister lister(wanted);
   for (const std::string& path : paths) lister.add_path(path);
   return std::move(lister.listing);
 }
@@ -140,15 +151,25 @@ InputStamps::Stamp InputStamps::stamp_of(const std::string& file) {
 
 void InputStamps::check(size_t index, const std::string& file) {
   const Stamp now = stamp_of(file);
-  if (index == stamps_.size()) stamps_.push_back(now);
-  const Stamp& before = stamps_.at(index);
-  if (before.file != file) throw DataError("the list of files has changed at {}", before.file);
-  if (before != now) throw DataError("{} has changed since the run first read it", file);
+  if (index >= stamps_.size()) stamps_.resize(index + 1);
+  if (stamps_[index].file.empty()) stamps_[index] = now;
+  if (stamps_[index] != now) throw DataError("{} has changed since the run first read it", file);
+}
+
+void InputStamps::check_list(const std::vector<std::string>& files) const {
+  for (size_t i = 0; i < stamps_.size(); ++i) {
+    const std::string& file = stamps_[i].file;
+    if (!file.empty() && (i >= files.size() || files[i] != file)) {
+      throw DataError("the list of files has changed at {}", file);
+    }
+  }
 }
 
 void InputStamps::persist(Archive& archive) {
   archive("stamps", stamps_);
-  for (size_t i = 0; archive.loading() && i < stamps_.size(); ++i) check(i, stamps_[i].file);
+  for (size_t i = 0; archive.loading() && i < stamps_.size(); ++i) {
+    if (!stamps_[i].file.empty()) check(i, stamps_[i].file);
+  }
 }
 
 void InputStamps::Stamp::persist(Archive& archive) {

@@ -3,6 +3,7 @@
 
 #include <tiffio.h>
 
+#include <cstring>
 #include <map>
 
 #include "nodes/files/frame_reader.hpp"
@@ -10,14 +11,6 @@
 
 namespace sparseflow {
 namespace {
-
-/// Turns a page upright by its Orientation tag.
-cv::Mat upright(cv::Mat page, int orientation) {
-  if (orientation > 4) page = page.t();
-  const int flips = (orientation - 1) % 4;
-  if (flips > 0) cv::flip(page, page, flips == 1 ? 1 : flips == 2 ? -1 : 0);
-  return page;
-}
 
 class TiffReader final : public FrameReader {
  public:
@@ -29,16 +22,44 @@ class TiffReader final : public FrameReader {
     TIFFOpenOptionsSetWarningHandlerExtR(options.get(), silent, nullptr);
     tiff_.reset(TIFFOpenExt(path.c_str(), "rm", options.get()));
     check(tiff_ != nullptr);
+    const size_t promised = imagej_pages();
+    while (true) {
+      // Thumbnails and the smaller levels of a pyramid are not pages.
+      if (pages_.empty() ||
+          (tag<std::uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE) == 0) {
+        pages_.push_back(TIFFCurrentDirOffset(tiff_.get()));
+      }
+      if (TIFFLastDirectory(tiff_.get()) != 0) break;
+      check(TIFFReadDirectory(tiff_.get()) != 0);
+    }
+    if (promised > pages_.size()) {
+      throw DataError(
+          "ImageJ lists {} images in it, but it has {} pages; read it with \"format\": \"raw\"",
+          promised, pages_.size());
+    }
   }
 
-  bool advance() override {
-    if (!std::exchange(started_, true)) return true;
-    if (TIFFLastDirectory(tiff_.get()) != 0) return false;
-    check(TIFFReadDirectory(tiff_.get()) != 0);
-    return true;
+  std::uint64_t count() const override { return pages_.size(); }
+
+  Frame frame(std::uint64_t index, bool color) override {
+    if (TIFFCurrentDirOffset(tiff_.get()) != pages_.at(index)) {
+      check(TIFFSetSubDirectory(tiff_.get(), pages_[index]) != 0);
+    }
+    return frame_of(picture(), color);
   }
 
-  cv::Mat picture(bool /*color*/) override {
+ private:
+  /// Past 4 GiB, ImageJ writes one page and puts the other images behind it.
+  size_t imagej_pages() const {
+    const char* text = nullptr;
+    TIFFGetField(tiff_.get(), TIFFTAG_IMAGEDESCRIPTION, &text);
+    const char* entry = text != nullptr && std::string_view(text).starts_with("ImageJ=")
+                            ? std::strstr(text, "\nimages=")
+                            : nullptr;
+    return entry != nullptr ? std::strtoull(std::strchr(entry, '=') + 1, nullptr, 10) : 0;
+  }
+
+  cv::Mat picture() {
     const cv::Size size = extent(TIFFTAG_IMAGEWIDTH, TIFFTAG_IMAGELENGTH);
     const int meaning = tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC);
     const int bits = tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
@@ -67,14 +88,13 @@ class TiffReader final : public FrameReader {
     return upright(bgr, orientation);
   }
 
- private:
   static void check(bool good) {
     if (!good) throw DataError("the TIFF is damaged or cut short");
   }
 
   template <class T>
   T tag(std::uint32_t name) const {
-    T value = 0;
+    T value{};
     TIFFGetFieldDefaulted(tiff_.get(), name, &value);
     return value;
   }
@@ -82,10 +102,7 @@ class TiffReader final : public FrameReader {
   cv::Size extent(std::uint32_t across, std::uint32_t down) const {
     const std::uint64_t width = tag<std::uint32_t>(across);
     const std::uint64_t height = tag<std::uint32_t>(down);
-    if (width * height == 0 || width * height > kMaxPixels) {
-      throw DataError("its size is {} x {}, but must be from 1 to {} pixels", width, height,
-                      kMaxPixels);
-    }
+    check_frame_size(width, height);
     return {static_cast<int>(width), static_cast<int>(height)};
   }
 
@@ -122,7 +139,7 @@ class TiffReader final : public FrameReader {
   }
 
   std::unique_ptr<TIFF, decltype(&TIFFClose)> tiff_{nullptr, TIFFClose};
-  bool started_ = false;
+  std::vector<toff_t> pages_;
 };
 
 }  // namespace

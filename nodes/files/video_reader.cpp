@@ -1,7 +1,7 @@
 extern "C" {
 #include <libavcodec/avcodec.h>
 #include <libavformat/avformat.h>
-#include <libavutil/display.h>
+#include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
 #include <libswscale/swscale.h>
 }
@@ -36,8 +36,8 @@ int checked(int status, std::string_view failure) {
   throw DataError("{} ({})", failure, reason.data());
 }
 
-/// Clockwise quarter turns that make the stream's frames upright.
-int quarter_turns(const AVStream& stream) {
+/// The stream's display matrix, as a TIFF orientation.
+int orientation_of(const AVStream& stream) {
 #if LIBAVCODEC_VERSION_INT >= AV_VERSION_INT(60, 30, 100)
   const AVPacketSideData* side =
       av_packet_side_data_get(stream.codecpar->coded_side_data, stream.codecpar->nb_coded_side_data,
@@ -46,9 +46,13 @@ int quarter_turns(const AVStream& stream) {
 #else
   const std::uint8_t* matrix = av_stream_get_side_data(&stream, AV_PKT_DATA_DISPLAYMATRIX, nullptr);
 #endif
-  if (matrix == nullptr) return 0;
-  const double degrees = av_display_rotation_get(reinterpret_cast<const std::int32_t*>(matrix));
-  return std::isnan(degrees) ? 0 : static_cast<int>(std::lround(-degrees / 90) & 3);
+  if (matrix == nullptr) return 1;
+  // A stored (x, y) is shown at (m0 x + m3 y, m1 x + m4 y).
+  const auto* m = reinterpret_cast<const std::int32_t*>(matrix);
+  const bool transposed = std::abs(std::int64_t{m[1]}) > std::abs(std::int64_t{m[0]});
+  const bool across = m[transposed ? 3 : 0] < 0;
+  const bool down = m[transposed ? 1 : 4] < 0;
+  return (transposed ? 5 : 1) + (down ? 3 - static_cast<int>(across) : static_cast<int>(across));
 }
 
 /// Whether the frame's first plane already is Rec. 601 luma, in 8 bits.
@@ -66,9 +70,11 @@ class VideoReader final : public FrameReader {
     av_log_set_callback(watch_log);
     ended_prematurely = false;
     AVDictionary* options = nullptr;
-    av_dict_set(&options, "protocol_whitelist", "file", 0);  // A playlist cannot reach the network.
+    // A playlist cannot reach the network.
+    av_dict_set(&options, "protocol_whitelist", path == "-" ? "pipe" : "file", 0);
+    const std::string url = path == "-" ? "pipe:0" : "file:" + path;
     AVFormatContext* opened = nullptr;
-    const int status = avformat_open_input(&opened, ("file:" + path).c_str(), nullptr, &options);
+    const int status = avformat_open_input(&opened, url.c_str(), nullptr, &options);
     av_dict_free(&options);
     checked(status, kUnknown);
     format_.reset(opened);
@@ -83,12 +89,15 @@ class VideoReader final : public FrameReader {
     checked(avcodec_parameters_to_context(decoder_.get(), stream_->codecpar), kUnknown);
     decoder_->thread_count = 1;
     checked(avcodec_open2(decoder_.get(), codec, nullptr), "its decoder cannot start");
-    turns_ = quarter_turns(*stream_);
+    orientation_ = orientation_of(*stream_);
     cut_ = ended_prematurely;
   }
 
-  bool advance() override {
-    while (true) {
+  bool jumps() const override { return false; }
+  std::uint64_t count() const override { return decoded_; }
+
+  bool reach(std::uint64_t index) override {
+    while (decoded_ <= index) {
       const int status = avcodec_receive_frame(decoder_.get(), frame_.get());
       if (status == AVERROR_EOF) return false;
       if (status == AVERROR(EAGAIN)) {
@@ -98,23 +107,20 @@ class VideoReader final : public FrameReader {
       const bool damaged =
           frame_->decode_error_flags != 0 || (frame_->flags & AV_FRAME_FLAG_CORRUPT) != 0;
       checked(damaged ? AVERROR_INVALIDDATA : status, kDamaged);
-      return true;
+      ++decoded_;
     }
+    return true;
   }
 
-  cv::Mat picture(bool color) override {
+  Frame frame(std::uint64_t /*index*/, bool color) override {
     const AVPixFmtDescriptor& format =
         *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame_->format));
     const bool full_range = frame_->color_range == AVCOL_RANGE_JPEG || format.nb_components < 3 ||
                             std::string_view(format.name).starts_with("yuvj");
-    cv::Mat picture =
+    const cv::Mat picture =
         !color && has_luma_plane(*frame_, format) ? luma(full_range) : bgr(format, full_range);
-    if (turns_ == 0) return picture;
-    constexpr std::array kRotations{cv::ROTATE_90_CLOCKWISE, cv::ROTATE_180,
-                                    cv::ROTATE_90_COUNTERCLOCKWISE};
-    cv::Mat upright;
-    cv::rotate(picture, upright, kRotations.at(turns_ - 1));
-    return upright;
+    // Turning works in place, and the decoder may still need its planes.
+    return frame_of(orientation_ == 1 ? picture : upright(picture.clone(), orientation_), color);
   }
 
  private:
@@ -141,15 +147,22 @@ class VideoReader final : public FrameReader {
 
   /// Most containers end without an error where they are cut, so each needs a look of its own.
   bool is_cut() const {
-    const std::int64_t size = avio_size(format_->pb);
+    if (format_->pb == nullptr) return false;
+    const bool piped = format_->pb->seekable == 0;
+    const std::int64_t size = piped ? avio_tell(format_->pb) : avio_size(format_->pb);
     const std::string_view container = format_->iformat->name;
     if (container == "yuv4mpegpipe") return bytes_read_ < size;
-    if (container == "gif") {
+    if (std::int64_t packet = 0;
+        container == "mpegts" &&
+        av_opt_get_int(format_->priv_data, "ts_packetsize", 0, &packet) >= 0) {
+      return packet > 0 && size % packet != 0;
+    }
+    if (container == "gif" && !piped) {
       constexpr int kTrailer = 0x3B;
       avio_seek(format_->pb, size - 1, SEEK_SET);
       return avio_r8(format_->pb) != kTrailer;
     }
-    if (container == "avi") {
+    if (container == "avi" && !piped) {
       // Its first chunk's length, which is a placeholder in a file that was written to a pipe.
       avio_seek(format_->pb, 4, SEEK_SET);
       const std::uint32_t length = avio_rl32(format_->pb);
@@ -197,7 +210,8 @@ class VideoReader final : public FrameReader {
   Owned<AVFrame, av_frame_free> frame_{av_frame_alloc()};
   std::unique_ptr<SwsContext, decltype(&sws_freeContext)> scaler_{nullptr, sws_freeContext};
   AVStream* stream_ = nullptr;
-  int turns_ = 0;
+  int orientation_ = 1;
+  std::uint64_t decoded_ = 0;
   std::int64_t bytes_read_ = 0;
   bool cut_ = false;
   cv::Mat clipped_;

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 
 #include "nodes/builtin.hpp"
+#include "nodes/frames/cutting.hpp"
 #include "nodes/numeric/kernels.hpp"
 
 namespace sparseflow {
@@ -14,44 +16,44 @@ double variance_of(std::span<const float> values) {
   return moments(values).squares / static_cast<double>(values.size());
 }
 
-class SamplePatches final : public Transform {
+/// Draws patches from the same place in each of a few frames of one size.
+class Sampler {
  public:
-  explicit SamplePatches(Setup& setup)
+  explicit Sampler(Setup& setup)
       : size_(setup.params().integer("size")),
         per_frame_(setup.params().integer("per_frame")),
         border_(setup.params().integer("border")),
-        dimension_(size_ * size_ * setup.input.shape.at(2)),
-        catalog_(setup.input.catalog),
+        depth_(setup.params().integer("frames")),
+        dimension_(depth_ * size_ * size_ * setup.input.shape.at(2)),
+        fit_(setup.input, span(),
+             fmt::format("a patch of size {} with a border of {}", size_, border_)),
         random_(setup.random) {
-    if (setup.input.shape[0] > 0) check_fit(setup.input.shape[0], setup.input.shape[1], 0);
-    setup.output.shape = {size_, size_, setup.input.shape[2]};
-    setup.output.dimension = dimension_;
+    describe_cut(setup, {size_, size_, setup.input.shape[2]}, dimension_);
+    setup.output.depth = depth_;
   }
 
-  size_t parts(const Chunk& input) const override {
-    const size_t per_part = part_size(*std::get<FramePtr>(input));
-    return (per_frame_ + per_part - 1) / per_part;
+  size_t depth() const { return depth_; }
+  size_t parts(const Frame& frame) const {
+    return (per_frame_ + part_size(frame) - 1) / part_size(frame);
   }
 
-  Chunk apply(const Chunk& input, Position position) const override {
-    const Frame& frame = *std::get<FramePtr>(input);
-    const auto& pixels = frame.pixels;
-    check_fit(pixels.shape(0), pixels.shape(1), frame.origin.file);
-    const double least = kLeastVariance * variance_of({pixels.data(), pixels.size()});
+  /// `variance` is that of the frames.
+  Chunk draw(std::span<const FramePtr> frames, double variance,
+             Transform::Position position) const {
+    const Frame& frame = *frames.front();
+    fit_.check(frame);
     const size_t first = position.part * part_size(frame);
     Vectors patches(std::min(part_size(frame), per_frame_ - first), dimension_);
     for (size_t i = 0; i < patches.size(); ++i) {
       Random random = random_.fork(position.item).fork(first + i);
-      Origin& origin = patches.origins[i] = frame.origin;
       const auto patch = row(patches.values, i);
       for (int draw = 0; draw < kMaxDraws; ++draw) {
-        origin.row = border_ + random.below(pixels.shape(0) - span() + 1);
-        origin.column = border_ + random.below(pixels.shape(1) - span() + 1);
-        const size_t line = dimension_ / size_;
-        for (size_t y = 0; y < size_; ++y) {
-          std::copy_n(&pixels(origin.row + y, origin.column, 0), line, &patch[y * line]);
-        }
-        if (variance_of(patch) >= least) break;
+        const size_t top = border_ + random.below(frame.pixels.shape(0) - span() + 1);
+        const size_t left = border_ + random.below(frame.pixels.shape(1) - span() + 1);
+        patches.origins[i] = patch_origin(frame, top, left, size_, first + i + 1 == per_frame_);
+        for (size_t t = 0; t < depth_; ++t)
+          copy_patch(*frames[t], patches.origins[i], &patch[t * dimension_ / depth_]);
+        if (variance_of(patch) >= kLeastVariance * variance) break;
       }
     }
     return share(std::move(patches));
@@ -60,27 +62,91 @@ class SamplePatches final : public Transform {
  private:
   size_t span() const { return size_ + 2 * border_; }
 
-  /// Each part measures the whole frame, so a part may grow as large as the frame.
+  /// Each part may measure the whole frame, so a part may grow as large as the frame.
   size_t part_size(const Frame& frame) const {
     return std::max(vectors_per_chunk(dimension_), frame.pixels.size() / dimension_);
-  }
-
-  void check_fit(size_t rows, size_t cols, size_t file) const {
-    if (rows >= span() && cols >= span()) return;
-    throw DataError(
-        "a patch of size {} with a border of {} needs a frame of at least {} x {} pixels, but {} "
-        "is {} "
-        "wide and {} high",
-        size_, border_, span(), span(), catalog_ ? catalog_->files.at(file) : "the frame", cols,
-        rows);
   }
 
   size_t size_;
   size_t per_frame_;
   size_t border_;
+  size_t depth_;
   size_t dimension_;
-  std::shared_ptr<const Catalog> catalog_;
+  FrameFit fit_;
   Random random_;
+};
+
+class StillPatches final : public Transform {
+ public:
+  explicit StillPatches(Setup& setup) : sampler_(setup) {}
+
+  size_t parts(const Chunk& input) const override {
+    return sampler_.parts(*std::get<FramePtr>(input));
+  }
+
+  Chunk apply(const Chunk& input, Position position) const override {
+    const auto& frame = std::get<FramePtr>(input);
+    return sampler_.draw({&frame, 1}, variance_of(frame->values()), position);
+  }
+
+ private:
+  Sampler sampler_;
+};
+
+/// Slides a window over each clip, and draws from it once it is full.
+class MoviePatches final : public Stateful {
+ public:
+  explicit MoviePatches(Setup& setup) : sampler_(setup) {
+    if (setup.input.mixed_by.empty()) return;
+    throw ConfigError(R"(space-time patches need frames in order, but "{}" gives them at random)",
+                      setup.input.mixed_by);
+  }
+
+  void push(const Chunk& input) override {
+    const auto& frame = std::get<FramePtr>(input);
+    if (!window_.empty() && (window_.back()->origin.clip != frame->origin.clip ||
+                             window_.back()->pixels.shape() != frame->pixels.shape())) {
+      window_.clear();
+    }
+    if (window_.size() == sampler_.depth()) window_.pop_front();
+    window_.push_back(frame);
+    variances_.push_back(variance_of(frame->values()));
+    variances_.erase(variances_.begin(),
+                     variances_.end() - static_cast<std::ptrdiff_t>(window_.size()));
+    longest_ = std::max(longest_, window_.size());
+    position_ = {position_.item + 1, 0};
+  }
+
+  std::optional<Chunk> pull() override {
+    if (window_.size() < sampler_.depth() || position_.part == sampler_.parts(*window_.front()))
+      return std::nullopt;
+    const double variance = std::reduce(variances_.begin(), variances_.end()) / variances_.size();
+    return sampler_.draw(std::vector(window_.begin(), window_.end()), variance,
+                         {position_.item, position_.part++});
+  }
+
+  void finish() override {
+    if (longest_ == 0 || longest_ == sampler_.depth()) return;
+    throw DataError(
+        "\"frames\" is {}, but the longest movie or stack has {}; if the files are the frames of "
+        "one "
+        "movie, set \"one_movie\" on the source",
+        sampler_.depth(), longest_);
+  }
+
+  void persist(Archive& archive) override {
+    archive("window", window_);
+    archive("variances", variances_);
+    archive("longest", longest_);
+    archive("position", position_);
+  }
+
+ private:
+  Sampler sampler_;
+  std::deque<FramePtr> window_;
+  std::vector<double> variances_;
+  size_t longest_ = 0;
+  Transform::Position position_{0, 0};
 };
 
 }  // namespace
@@ -95,8 +161,15 @@ NodeType sample_patches_type() {
                  Param::integer("per_frame", 1, Param::kUnbounded, "Patches from each frame.")
                      .with_default(256),
                  Param::integer("border", 0, 1 << 20, "Pixels at each edge that no patch covers.")
-                     .with_default(4)},
-      .create = construct<SamplePatches>};
+                     .with_default(4),
+                 Param::integer("frames", 1, 4096,
+                                "More than 1 gives space-time patches, from consecutive frames of "
+                                "one movie or stack.")
+                     .with_default(1)},
+      .create = [](Setup& setup) {
+        return setup.params().integer("frames") > 1 ? construct<MoviePatches>(setup)
+                                                    : construct<StillPatches>(setup);
+      }};
 }
 
 }  // namespace sparseflow

@@ -14,6 +14,7 @@ class Whiten final : public Transform {
   explicit Whiten(Setup& setup)
       : cutoff_(setup.params().number("cutoff")),
         mirror_(setup.params().text("edges") == "mirror") {
+    setup.output.brightness = false;
     Params& params = setup.params();
     if (params.has("gain")) {
       if (params.has("variance")) throw ConfigError(R"(give "variance" or "gain", not both)");

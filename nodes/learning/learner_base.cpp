@@ -48,7 +48,7 @@ LearnerBase::LearnerBase(Setup& setup, const std::string& fresh, size_t usual_at
 void LearnerBase::describe(Setup& setup, size_t group_size) {
   setup.output.atoms = atoms_;
   setup.output.group_size = group_size;
-  recipe_ = {setup.step, setup.upstream, setup.input.shape};
+  recipe_ = {setup.step, setup.upstream, setup.input};
 }
 
 void LearnerBase::count(const Codes& batch, bool any_code) {

@@ -3,6 +3,7 @@
 #include "nodes/files/npy.hpp"
 #include "nodes/learning/mosaic.hpp"
 #include "nodes/numeric/kernels.hpp"
+#include "nodes/vectors/pca.hpp"
 #include "pipeline/json.hpp"
 
 namespace sparseflow {
@@ -16,18 +17,13 @@ Json step_json(const Step& step) {
   return {{"name", step.name}, {"type", step.type}, {"parameters", json_of(step.params)}};
 }
 
-Matrix read_atoms(const fs::path& file, bool in_columns) {
-  const NpyVectors reader(file, in_columns);
+Matrix read_atoms(const fs::path& file, const VectorFile::Options& options) {
+  VectorFile reader(file, options);
   if (reader.count() == 0 || reader.count() > kMaxAtoms) {
     throw DataError("{} has {} atoms, but a dictionary has from 1 to {}", file.string(),
                     reader.count(), kMaxAtoms);
   }
-  Matrix atoms = uninitialized(reader.count(), reader.dimension());
-  reader.read(0, atoms);
-  if (const size_t bad = first_not_finite({atoms.data(), atoms.size()}); bad < atoms.size()) {
-    throw reader.not_finite(bad, atoms.data()[bad]);
-  }
-  return atoms;
+  return reader.read_all();
 }
 
 void read_description(const Json& json, Model& model) {
@@ -65,7 +61,10 @@ void write_model(const fs::path& folder, const Dictionary& dictionary, const Rec
     throw DataError("learning diverged: the dictionary has values beyond the range of float32");
   }
   write_npy(folder / "dictionary.npy", atoms);
-  write_file(folder / "dictionary.png", mosaic_png(dictionary, recipe.patch_shape));
+  std::vector<size_t> patch_shape = recipe.input.shape;
+  if (recipe.input.depth > 1) patch_shape.insert(patch_shape.begin(), recipe.input.depth);
+  const Matrix pictures = mapped_back(atoms, recipe.input.maps, true);
+  write_file(folder / "dictionary.png", mosaic_png(pictures, dictionary.group_size, patch_shape));
 
   Json preprocessing = Json::array();
   for (const Step& step : std::span(recipe.upstream).first(recipe.upstream.size() - 1)) {
@@ -80,19 +79,19 @@ void write_model(const fs::path& folder, const Dictionary& dictionary, const Rec
                    {"scale", dictionary.scale},
                    {"samples_seen", counts.samples},
                    {"batches_seen", counts.batches},
-                   {"patch_shape", recipe.patch_shape},
+                   {"patch_shape", patch_shape},
                    {"coder", step_json(recipe.upstream.back())},
                    {"preprocessing", preprocessing}};
   write_file(folder / "model.json", json_text(model, 2));
 }
 
-Model read_model(const fs::path& path, bool atoms_in_columns) {
+Model read_model(const fs::path& path, const VectorFile::Options& options) {
   Model model;
   if (!fs::is_directory(path)) {
-    model.atoms = read_atoms(path, atoms_in_columns);
+    model.atoms = read_atoms(path, options);
     return model;
   }
-  model.atoms = read_atoms(path / "dictionary.npy", false);
+  model.atoms = read_atoms(path / "dictionary.npy", {});
   const fs::path file = path / "model.json";
   const std::string text = read_file(file);
   try {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "nodes/files/vector_file.hpp"
 #include "pipeline/node.hpp"
 
 namespace sparseflow {
@@ -16,7 +17,7 @@ struct TrainingCounts {
 struct Recipe {
   Step learner;
   std::vector<Step> upstream;  ///< From the source to the learner's coder.
-  std::vector<size_t> patch_shape;
+  Stream input;
 };
 
 /// Writes `dictionary.npy`, `dictionary.png` and `model.json`.
@@ -32,7 +33,7 @@ struct Model {
   Step coder;
 };
 
-/// Reads a learner's output folder or a .npy file.
-Model read_model(const std::filesystem::path& path, bool atoms_in_columns = false);
+/// Reads a learner's output folder or a matrix.
+Model read_model(const std::filesystem::path& path, const VectorFile::Options& options = {});
 
 }  // namespace sparseflow

@@ -2,12 +2,15 @@
 
 #include <string>
 
-#include "pipeline/items.hpp"
+#include "pipeline/matrix.hpp"
 
 namespace sparseflow {
 
-/// A PNG of all atoms, each group's side by side and each atom at its own contrast, with zero as
-/// mid-grey. Without a `patch_shape` (rows, columns, channels), an atom is folded into a square.
-std::string mosaic_png(const Dictionary& dictionary, const std::vector<size_t>& patch_shape);
+/// A PNG of all atoms, each at its own contrast with zero as mid-grey, and each group's side by
+/// side. `patch_shape` is (frames,) rows, columns, channels; without one, an atom is folded into a
+/// square. An atom of several frames is a strip with time from left to right, and a group's strips
+/// are stacked.
+std::string mosaic_png(const Matrix& atoms, size_t group_size,
+                       const std::vector<size_t>& patch_shape);
 
 }  // namespace sparseflow

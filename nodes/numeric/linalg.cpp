@@ -120,10 +120,10 @@ void for_gram_tiles(Operand a, const std::function<void(ConstView, size_t, size_
   });
 }
 
-void upper_gram(OperandOf<double> a, ViewOf<double> gram) {
+void upper_gram(OperandOf<double> a, ViewOf<double> gram, double beta) {
   prepare_blas();
   cxxblas::syrk<int>(cxxblas::RowMajor, cxxblas::Upper, flag(a), a.rows(), a.cols(), 1.0,
-                     a.view.data, a.view.stride, 0.0, gram.data, gram.stride);
+                     a.view.data, a.view.stride, beta, gram.data, gram.stride);
 }
 
 void solve_positive(ViewOf<double> a, ViewOf<double> b) {
@@ -134,6 +134,19 @@ void solve_positive(ViewOf<double> a, ViewOf<double> b) {
           ? solve_small(a, b)
           : cxxlapack::posv<int>('L', a.rows, b.rows, a.data, a.stride, b.data, b.stride) == 0;
   if (!solved) throw DataError("a linear system is singular in double precision");
+}
+
+std::vector<double> eigen_symmetric(ViewOf<double> a) {
+  prepare_blas();
+  const size_t n = a.rows;
+  std::vector<double> values(n);
+  std::vector<double> work(2 * n * n + 70 * n + 1);
+  std::vector<int> integers(5 * n + 3);
+  if (cxxlapack::syevd<int>('V', 'L', n, a.data, a.stride, values.data(), work.data(), work.size(),
+                            integers.data(), integers.size()) != 0) {
+    throw DataError("the eigenvalues did not converge");
+  }
+  return values;
 }
 
 std::string blas_description() { return openblas_get_config(); }

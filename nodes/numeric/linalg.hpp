@@ -37,12 +37,16 @@ void multiply(Operand a, Operand b, View c, float alpha = 1, float beta = 0);
 /// Computes a aᵀ in parallel, handing each tile to `use(tile, first row, first column)`.
 void for_gram_tiles(Operand a, const std::function<void(ConstView, size_t, size_t)>& use);
 
-/// Sets the upper triangle of `gram` to that of a aᵀ.
-void upper_gram(OperandOf<double> a, ViewOf<double> gram);
+/// Sets the upper triangle of `gram` to that of a aᵀ + beta gram.
+void upper_gram(OperandOf<double> a, ViewOf<double> gram, double beta = 0);
 
 /// Solves a x = b in place for each row of `b`, given the upper triangle of a positive definite
 /// `a`, which is overwritten.
 void solve_positive(ViewOf<double> a, ViewOf<double> b);
+
+/// Given the upper triangle of a symmetric `a`, replaces its rows by its eigenvectors, and returns
+/// their eigenvalues, which ascend.
+std::vector<double> eigen_symmetric(ViewOf<double> a);
 
 /// OpenBLAS's version and kernel.
 std::string blas_description();

@@ -1,5 +1,6 @@
 #include "nodes/builtin.hpp"
 #include "nodes/learning/model.hpp"
+#include "nodes/sources/selection.hpp"
 #include "nodes/subspace/math.hpp"
 
 namespace sparseflow {
@@ -9,7 +10,8 @@ class LoadDictionary final : public DictionarySource {
  public:
   explicit LoadDictionary(Setup& setup) {
     const std::string& path = setup.params().text("path");
-    Model model = read_model(path, setup.params().text("atoms_in") == "columns");
+    Model model = read_model(path, {.in_columns = setup.params().text("atoms_in") == "columns",
+                                    .variable = setup.params().text_or("variable", "")});
     const size_t atoms = model.atoms.shape(0);
     const size_t group_size = setup.params().resolve("group_size", model.group_size.value_or(1));
     if (atoms % group_size != 0) {
@@ -35,17 +37,19 @@ class LoadDictionary final : public DictionarySource {
 }  // namespace
 
 NodeType load_dictionary_type() {
-  return {
-      .name = "load_dictionary",
-      .help = "Opens a saved dictionary for other nodes to code with.",
-      .output = Kind::dictionary,
-      .params = {Param::path("path", "A learner's output folder, or a .npy file."),
-                 Param::choice("atoms_in", {"rows", "columns"}, "Where a .npy file has its atoms.")
-                     .with_default("rows"),
-                 Param::integer("group_size", 1, subspace::kMaxGroupSize,
-                                "Consecutive atoms in a group. Default: the model's, else 1.")
-                     .optional()},
-      .create = construct<LoadDictionary>};
+  return {.name = "load_dictionary",
+          .help = "Opens a saved dictionary for other nodes to code with.",
+          .output = Kind::dictionary,
+          .params = {Param::path(
+                         "path",
+                         "A learner's output folder, or a matrix in a .npy, .mat or other file."),
+                     variable_param(),
+                     Param::choice("atoms_in", {"rows", "columns"}, "Where a matrix has its atoms.")
+                         .with_default("rows"),
+                     Param::integer("group_size", 1, subspace::kMaxGroupSize,
+                                    "Consecutive atoms in a group. Default: the model's, else 1.")
+                         .optional()},
+          .create = construct<LoadDictionary>};
 }
 
 }  // namespace sparseflow

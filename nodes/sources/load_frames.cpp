@@ -1,81 +1,84 @@
+#include <algorithm>
+
 #include "nodes/builtin.hpp"
-#include "nodes/files/frame_reader.hpp"
-#include "nodes/files/listing.hpp"
-#include "nodes/numeric/kernels.hpp"
+#include "nodes/sources/frame_files.hpp"
 #include "nodes/sources/selection.hpp"
+#include "pipeline/parallel.hpp"
 
 namespace sparseflow {
 namespace {
 
-const std::vector<std::string> kExtensions{
-    ".png",  ".jpg", ".jpeg", ".tif", ".tiff", ".bmp",  ".pgm", ".ppm",  ".pbm", ".pnm",
-    ".webp", ".jp2", ".mp4",  ".m4v", ".mov",  ".avi",  ".mkv", ".webm", ".mpg", ".mpeg",
-    ".mts",  ".wmv", ".y4m",  ".gif", ".ts",   ".m2ts", ".flv", ".ogv",  ".3gp", ".apng"};
-
-/// Frames that one call may skip.
+/// A video's frames that one call may skip.
 constexpr std::uint64_t kSkipsPerPull = 32;
-
-/// The files are listed once for all stages.
-struct Files {
-  Listing listing;
-  InputStamps stamps;
-  bool read_to_end = false;
-};
+/// Pictures that are decoded ahead: for each thread, and their values in all.
+constexpr size_t kAheadPerThread = 8;
+constexpr size_t kAheadValues = size_t{1} << 25;
 
 class LoadFrames final : public Stateful {
  public:
   explicit LoadFrames(Setup& setup)
-      : color_(setup.params().flag("color")),
-        start_(setup.params().integer("start")),
+      : start_(setup.params().integer("start")),
         step_(setup.params().integer("step")),
         count_(setup.params().integer_or("count", Param::kUnbounded)),
-        repeat_(setup.params().integer("repeat")) {
-    if (!setup.kept) {
-      setup.kept =
-          std::make_shared<Files>(Files{list_files(setup.params().list("path"), kExtensions), {}});
+        repeat_(setup.params().integer("repeat")),
+        shuffled_(setup.params().text("order") == "random"),
+        one_movie_(setup.params().flag("one_movie")),
+        skip_bad_(setup.params().flag("skip_bad")),
+        random_(setup.random),
+        files_(setup.keep([&] { return FrameFiles(setup.params()); })) {
+    setup.output.catalog = {files_, &files_->catalog()};
+    setup.output.shape = {0, 0, setup.params().flag("color") ? 3U : 1U};
+    if (shuffled_) setup.output.mixed_by = setup.step.name;
+    if (files_->live()) {
+      if (repeat_ > 1 || shuffled_) {
+        throw ConfigError("standard input can be read only once and in order, so {}",
+                          shuffled_ ? R"("order" must be sequential)" : R"("repeat" must be 1)");
+      }
+      setup.reads_once = files_->name(0);
+      setup.waits = true;
+      return;
     }
-    files_ = std::static_pointer_cast<Files>(setup.kept);
-    setup.output.catalog = catalog_ = {files_, &files_->listing.catalog};
-
-    // The first frame shows that the source opens, and gives the nodes below a size to check.
-    seek(0);
-    const Frame first = current();
-    const auto& shape = first.pixels.shape();
-    setup.output.shape = {start_ == 0 ? shape[0] : 0, start_ == 0 ? shape[1] : 0, shape[2]};
-    rewind(0);
+    files_->begin_pass();
+    if (shuffled_) count_all();
+    const FramePtr first = first_frame();
+    std::ranges::copy(first->pixels.shape(), setup.output.shape.begin());
+    most_ahead_ = std::max<size_t>(2, kAheadValues / first->pixels.size());
   }
 
   std::optional<Chunk> pull() override {
-    while (at_.pass < repeat_) {
-      if (at_.taken < count_) {
-        const std::uint64_t wanted = start_ + at_.taken * step_;
-        const std::uint64_t reachable = std::min(wanted, at_.read + kSkipsPerPull);
-        if (seek(reachable)) {
-          if (reachable < wanted) return Chunk();
-          ++at_.taken;
-          return share(current());
-        }
-        files_->read_to_end = true;
-      }
-      if (at_.taken == 0) {
-        throw DataError("\"start\" is {}, but there are only {} frames", start_, at_.read);
-      }
-      rewind(at_.pass + 1);
-    }
-    return std::nullopt;
+    if (first_) return std::exchange(first_, nullptr);
+    if (at_.pass == repeat_) return std::nullopt;
+    if (at_.taken == count_ || at_.file == files_->size()) return end_pass();
+    const auto place = shuffled_ ? std::optional(drawn(at_.taken)) : search();
+    if (!place) return Chunk();
+    files_->note_use(place->file);
+    if (files_->worth_decoding_ahead(place->file)) files_->decode_ahead(upcoming());
+    ++at_.taken;
+    FramePtr frame;
+    guarded([&] { frame = read(*place); });
+    return frame;
   }
+
+  std::vector<Finding> take_findings() override { return std::exchange(skipped_, {}); }
 
   void persist(Archive& archive) override {
     archive("position", at_);
-    archive("inputs", files_->stamps);
-    archive("read_to_end", files_->read_to_end);
-    if (!archive.loading()) return;
-    const std::vector<std::string>& files = catalog_->files;
-    const size_t known = files_->stamps.size();
-    for (size_t i = 0; i < known; ++i) files_->stamps.check(i, i < files.size() ? files[i] : "");
-    if (files_->read_to_end && files.size() > known) {
-      throw DataError("{} was added after the run had read all its files", files[known]);
+    if (archive.since_format(2)) {
+      archive("first", first_);
+      archive("clip", clip_);
+      return;
     }
+    files_->persist(archive);
+    first_ = nullptr;
+  }
+
+  void persist_kept(Archive& archive) override {
+    files_->persist(archive);
+    std::uint64_t total = firsts_.back();
+    archive("total", total);
+    if (total == firsts_.back()) return;
+    throw DataError("its files had {} frames when their random order was drawn, but now have {}",
+                    total, firsts_.back());
   }
 
  private:
@@ -86,82 +89,168 @@ class LoadFrames final : public Stateful {
     std::uint64_t file = 0;
     std::uint64_t read_in_file = 0;
   };
+  struct Place {
+    size_t file;
+    std::uint64_t frame;
+  };
+  /// The run of frames that the last one belongs to.
+  struct Clip {
+    std::uint64_t number = 0;  ///< 0 until a frame has been read.
+    std::uint64_t file = 0;
+    std::uint64_t pass = 0;
+    std::uint64_t taken = 0;
+  };
 
-  const std::string& file() const { return catalog_->files[at_.file]; }
-
-  void rewind(std::uint64_t pass) {
-    at_ = {.pass = pass};
-    reader_.reset();
-  }
-
-  bool advance_in_file() {
-    return with_context(file(), [&] { return reader_->advance(); });
-  }
-
-  /// Moves forward to this frame of the files as one sequence; false if there is none.
-  bool seek(std::uint64_t index) {
-    while (at_.read <= index) {
-      if (at_.file == catalog_->files.size()) return false;
-      if (!reader_) {
-        files_->stamps.check(at_.file, file());
-        reader_ = open_frames(file());
-        // After a checkpoint. Frames are counted by decoding, since timestamps can mislead.
-        for (std::uint64_t i = 0; i < at_.read_in_file; ++i) advance_in_file();
-      }
-      if (advance_in_file()) {
-        ++at_.read;
-        ++at_.read_in_file;
-      } else {
-        if (at_.read_in_file == 0) throw DataError("{} has no frames", file());
-        reader_.reset();
-        ++at_.file;
-        at_.read_in_file = 0;
-      }
+  /// Shows that the source opens, and gives the nodes below a size to check.
+  FramePtr first_frame() {
+    // The way to a late frame of a lone video is long, and its frames have one size.
+    if (start_ > 0 && files_->size() == 1 && !files_->jumps(0) && files_->reach(0, 0)) {
+      return share(files_->frame(0, 0));
     }
-    return true;
+    FramePtr frame;
+    while (!frame) frame = std::get<FramePtr>(pull().value_or(Chunk()));
+    return first_ = frame;
   }
 
-  Frame current() {
-    return with_context(file(), [&] {
-      Frame frame{pixels_of(reader_->picture(color_), color_),
-                  {.frame = at_.read_in_file - 1,
-                   .file = static_cast<std::uint32_t>(at_.file),
-                   .label = files_->listing.labels[at_.file]}};
-      const auto& pixels = frame.pixels;
-      if (const size_t bad = first_not_finite({pixels.data(), pixels.size()});
-          bad < pixels.size()) {
-        const size_t pixel = bad / pixels.shape(2);
-        throw DataError("the pixel at row {}, column {} of frame {} (all counted from 0) is {}",
-                        pixel / pixels.shape(1), pixel % pixels.shape(1), frame.origin.frame,
-                        std::isnan(pixels.data()[bad]) ? "NaN" : "infinite");
+  /// Runs `body`. With `skip_bad`, a fault in the data is noted and gives false.
+  template <class Body>
+  bool guarded(Body body) {
+    try {
+      body();
+      return true;
+    } catch (const DataError& error) {
+      if (!skip_bad_) throw;
+      last_fault_ = error.what();
+      skipped_.push_back({"skipped", last_fault_, true});
+      return false;
+    }
+  }
+
+  void count_all() {
+    for (size_t file = 0; file < files_->size(); ++file) {
+      bool jumps = true;
+      if (!files_->count(file) && !guarded([&] { jumps = files_->jumps(file); }))
+        files_->give_up(file);
+      if (!jumps) {
+        throw ConfigError(
+            R"({} is a video, which can be read only from its start; set "order" to sequential)",
+            files_->name(file));
       }
-      return frame;
-    });
+      firsts_.push_back(firsts_.back() + files_->count(file).value_or(0));
+    }
+    files_->note_end();
+    at_.read = firsts_.back();
+    count_ = std::min(count_, (at_.read - std::min(at_.read, start_) + step_ - 1) / step_);
   }
 
-  bool color_;
+  Place drawn(std::uint64_t position) const {
+    const std::uint64_t index = start_ + step_ * permuted(position, count_, random_.fork(at_.pass));
+    const size_t file = std::ranges::upper_bound(firsts_, index) - firsts_.begin() - 1;
+    return {file, index - firsts_[file]};
+  }
+
+  /// Takes one bounded step towards the next frame in order, and returns it if it got there.
+  std::optional<Place> search() {
+    const size_t file = at_.file;
+    const std::uint64_t file_start = at_.read - at_.read_in_file;
+    const std::uint64_t wanted = start_ + at_.taken * step_ - file_start;
+    std::uint64_t index = wanted;
+    bool found = false;
+    files_->note_use(file);
+    const auto go = [&] {
+      if (wanted > kSkipsPerPull && wanted < files_->count(file).value_or(UINT64_MAX) &&
+          !files_->jumps(file)) {
+        index = std::min(wanted, files_->passed(file) + kSkipsPerPull);
+      }
+      found = files_->reach(file, index);
+    };
+    if (!guarded(go)) files_->give_up(file);
+    if (found && index < wanted) return std::nullopt;
+    at_.read_in_file = found ? index + 1 : 0;
+    at_.read = file_start + (found ? index + 1 : files_->count(file).value_or(0));
+    if (found) return Place{file, index};
+    if (++at_.file == files_->size()) files_->note_end();
+    return std::nullopt;
+  }
+
+  /// The files of the next frames, were each file one picture.
+  std::vector<size_t> upcoming() const {
+    std::vector<size_t> files;
+    const std::uint64_t most =
+        std::min({most_ahead_, kAheadPerThread * current_threads(), count_ - at_.taken});
+    for (std::uint64_t i = 0; i < most; ++i) {
+      const size_t file = shuffled_ ? drawn(at_.taken + i).file : at_.file + i * step_;
+      if (file < files_->size()) files.push_back(file);
+    }
+    return files;
+  }
+
+  FramePtr read(const Place& place) {
+    Frame frame = files_->frame(place.file, place.frame);
+    const auto folder = [&](size_t file) {
+      return std::filesystem::path(files_->name(file)).parent_path();
+    };
+    const bool follows =
+        clip_.number > 0 && !shuffled_ && clip_.pass == at_.pass && clip_.taken + 1 == at_.taken &&
+        (clip_.file == place.file || (one_movie_ && folder(clip_.file) == folder(place.file)));
+    clip_ = {clip_.number + (follows ? 0 : 1), place.file, at_.pass, at_.taken};
+    frame.origin.clip = clip_.number;
+    return share(std::move(frame));
+  }
+
+  Chunk end_pass() {
+    if (clip_.number == 0 && !last_fault_.empty())
+      throw DataError("no frame could be read; {}", last_fault_);
+    if (at_.taken == 0)
+      throw DataError("\"start\" is {}, but there are only {} frames", start_, at_.read);
+    at_ = {.pass = at_.pass + 1};
+    files_->begin_pass();
+    return {};
+  }
+
   std::uint64_t start_;
   std::uint64_t step_;
   std::uint64_t count_;
   std::uint64_t repeat_;
-  std::shared_ptr<const Catalog> catalog_;
-  std::shared_ptr<Files> files_;
+  bool shuffled_;
+  bool one_movie_;
+  bool skip_bad_;
+  Random random_;
+  std::shared_ptr<FrameFiles> files_;
+  /// For a random order: each file's first frame in the whole sequence, and then their number.
+  std::vector<std::uint64_t> firsts_{0};
+  size_t most_ahead_ = 1;
   Position at_;
-  std::unique_ptr<FrameReader> reader_;
+  Clip clip_;
+  FramePtr first_;
+  std::vector<Finding> skipped_;
+  std::string last_fault_;
 };
 
 }  // namespace
 
 NodeType load_frames_type() {
+  std::vector<Param> params = frame_file_params();
+  params.insert(
+      params.end(),
+      {start_param(),
+       Param::integer("step", 1, Param::kUnbounded, "Takes one frame in this many.")
+           .with_default(1),
+       count_param(), repeat_param(),
+       Param::choice("order", {"sequential", "random"},
+                     "random permutes the picked frames anew for each pass; not for videos.")
+           .with_default("sequential"),
+       Param::flag(
+           "one_movie",
+           "For space-time patches: a folder's files, such as numbered stills, are one movie.")
+           .with_default(false),
+       Param::flag("skip_bad", "Passes over what cannot be read, and lists it in the summary.")
+           .with_default(false)
+           .changeable()});
   return {.name = "load_frames",
-          .help = "Decodes videos and images, all files as one sequence of frames.",
+          .help = "Reads videos, images and arrays, all files as one sequence of frames.",
           .output = Kind::frames,
-          .params = {Param::paths("path", "A file, a folder (searched recursively) or a glob."),
-                     Param::flag("color", "RGB in place of Rec. 601 luma.").with_default(false),
-                     start_param(),
-                     Param::integer("step", 1, Param::kUnbounded, "Takes one frame in this many.")
-                         .with_default(1),
-                     count_param(), repeat_param()},
+          .params = params,
           .create = construct<LoadFrames>};
 }
 

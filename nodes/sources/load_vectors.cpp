@@ -1,16 +1,31 @@
 #include "nodes/builtin.hpp"
 #include "nodes/files/listing.hpp"
-#include "nodes/files/npy.hpp"
+#include "nodes/files/vector_file.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/sources/selection.hpp"
 
 namespace sparseflow {
 namespace {
 
+/// Opened once for all stages.
+struct Source {
+  VectorFile file;
+  InputStamps stamps{};
+};
+
+Source open_source(const Params& params) {
+  VectorFile::Options options{.in_columns = params.text("vectors_in") == "columns",
+                              .variable = params.text_or("variable", "")};
+  if (params.has("header_lines")) options.csv.header_lines = params.integer("header_lines");
+  options.csv.decimal = params.text_or("decimal", "");
+  return {{params.text("path"), options}};
+}
+
 class LoadVectors final : public Stateful {
  public:
   explicit LoadVectors(Setup& setup)
-      : file_(setup.params().text("path"), setup.params().text("vectors_in") == "columns"),
+      : source_(setup.keep([&] { return open_source(setup.params()); })),
+        file_(source_->file),
         begin_(setup.params().integer("start")),
         end_(std::min(file_.count(), begin_ + setup.params().integer_or("count", file_.count()))),
         passes_left_(setup.params().integer("repeat")),
@@ -19,9 +34,7 @@ class LoadVectors final : public Stateful {
     if (begin_ > 0 && begin_ >= file_.count()) {
       throw DataError("\"start\" is {}, but {} has only {} vectors", begin_, path, file_.count());
     }
-    if (!setup.kept) setup.kept = std::make_shared<InputStamps>();
-    stamps_ = std::static_pointer_cast<InputStamps>(setup.kept);
-    stamps_->check(0, path);
+    source_->stamps.check(0, path);
     setup.output.dimension = file_.dimension();
     setup.output.catalog = share(Catalog{{path}, {}});
   }
@@ -47,18 +60,20 @@ class LoadVectors final : public Stateful {
   }
 
   void persist(Archive& archive) override {
-    archive("inputs", *stamps_);
+    if (!archive.since_format(2)) persist_kept(archive);
     archive("passes_left", passes_left_);
     archive("next", next_);
   }
 
+  void persist_kept(Archive& archive) override { archive("inputs", source_->stamps); }
+
  private:
-  NpyVectors file_;
+  std::shared_ptr<Source> source_;
+  VectorFile& file_;
   size_t begin_;
   size_t end_;
   size_t passes_left_;
   size_t next_;
-  std::shared_ptr<InputStamps> stamps_;
 };
 
 }  // namespace
@@ -67,11 +82,21 @@ NodeType load_vectors_type() {
   return {.name = "load_vectors",
           .help = "Streams the vectors of a matrix, with their values as they are.",
           .output = Kind::vectors,
-          .params = {Param::path("path", "A .npy file."),
+          .params = {Param::path("path",
+                                 "A .npy, .npz, .mat, .csv, .tsv, .txt, .fvecs, .bvecs, .ivecs, "
+                                 ".fbin or .u8bin file."),
+                     variable_param(),
                      Param::choice("vectors_in", {"rows", "columns"},
                                    "Where the matrix has its vectors.")
                          .with_default("rows"),
-                     start_param(), count_param(), repeat_param()},
+                     start_param(), count_param(), repeat_param(),
+                     Param::integer(
+                         "header_lines", 0, Param::kUnbounded,
+                         "For CSV: lines to skip. Default: those above the first row of numbers.")
+                         .optional(),
+                     Param::choice("decimal", {"point", "comma"},
+                                   "For CSV: the decimal mark. Default: the one that the file has.")
+                         .optional()},
           .create = construct<LoadVectors>};
 }
 

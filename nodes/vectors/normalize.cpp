@@ -8,7 +8,9 @@ class Normalize final : public Transform {
  public:
   explicit Normalize(Setup& setup)
       : unit_(setup.params().text("mode") == "unit"),
-        standard_(setup.params().text("mode") == "standard") {}
+        standard_(setup.params().text("mode") == "standard"),
+        offset_(setup.input.maps.empty() ? &Origin::offset : &Origin::mapped_offset),
+        scale_(setup.input.maps.empty() ? &Origin::scale : &Origin::mapped_scale) {}
 
   Chunk apply(const Chunk& input, Position /*position*/) const override {
     const Vectors& in = *std::get<VectorsPtr>(input);
@@ -18,8 +20,8 @@ class Normalize final : public Transform {
       shift_and_scale(row(in.values, i), removed.offset, removed.scale > 0 ? 1 / removed.scale : 0,
                       row(out.values, i));
       Origin& origin = out.origins[i] = in.origins[i];
-      origin.offset += static_cast<float>(origin.scale * removed.offset);
-      origin.scale *= static_cast<float>(removed.scale);
+      origin.*offset_ += static_cast<float>(origin.*scale_ * removed.offset);
+      origin.*scale_ *= static_cast<float>(removed.scale);
     }
     return share(std::move(out));
   }
@@ -40,6 +42,8 @@ class Normalize final : public Transform {
 
   bool unit_;
   bool standard_;
+  float Origin::*offset_;
+  float Origin::*scale_;
 };
 
 }  // namespace

@@ -18,9 +18,7 @@ int main(int argc, char** argv) try {
                               .group_size = std::stoul(argv[3])};
   const subspace::SolverOptions options{.lambda = std::stod(argv[4])};
   const bool cuda = std::string_view(argv[6]) == "cuda";
-  const NpyVectors file(argv[2], false);
-  Matrix samples = uninitialized(file.count(), file.dimension());
-  file.read(0, samples);
+  const Matrix samples = VectorFile(argv[2], {}).read_all();
 
   subspace::Solution solution;
   std::vector<double> whole;

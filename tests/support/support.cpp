@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "nodes/files/npy.hpp"
+#include "nodes/files/vector_file.hpp"
 #include "nodes/numeric/kernels.hpp"
 
 namespace sparseflow::test {
@@ -32,12 +33,7 @@ Matrix rows_of(const Matrix& matrix, size_t begin, size_t end) {
   return part;
 }
 
-Matrix read_matrix(const fs::path& file) {
-  const NpyVectors reader(file, false);
-  Matrix matrix = uninitialized(reader.count(), reader.dimension());
-  reader.read(0, matrix);
-  return matrix;
-}
+Matrix read_matrix(const fs::path& file) { return VectorFile(file, {}).read_all(); }
 
 double largest_difference(const Matrix& a, const Matrix& b) {
   REQUIRE(a.shape() == b.shape());

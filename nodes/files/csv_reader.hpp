@@ -1,0 +1,16 @@
+#pragma once
+
+#include "nodes/files/array.hpp"
+
+namespace sparseflow {
+
+struct CsvOptions {
+  std::optional<size_t> header_lines;  ///< Unset: the lines above the first row of numbers.
+  std::string decimal;                 ///< "point", "comma", or empty to tell from the file.
+};
+
+/// Parses a table of numbers once, into a scratch file. Blank rows and lines that start with # or %
+/// are passed over, and so is a first column whose header is empty, which numbers the rows.
+std::unique_ptr<Array> open_csv(const std::string& path, const CsvOptions& options);
+
+}  // namespace sparseflow

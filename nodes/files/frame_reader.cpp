@@ -1,0 +1,47 @@
+#include "nodes/files/frame_reader.hpp"
+
+#include <opencv2/imgproc.hpp>
+
+#include "nodes/frames/opencv.hpp"
+#include "pipeline/error.hpp"
+
+namespace sparseflow {
+
+void check_frame_size(std::uint64_t width, std::uint64_t height) {
+  if (std::min(width, height) > 0 && width <= kMaxPixels / height) return;
+  throw DataError("its size is {} x {}, but must be from 1 to {} pixels", width, height,
+                  kMaxPixels);
+}
+
+cv::Mat upright(cv::Mat picture, int orientation) {
+  if (orientation < 1 || orientation > 8) return picture;
+  if (orientation > 4) picture = picture.t();
+  const int flips = (orientation - 1) % 4;
+  if (flips > 0) cv::flip(picture, picture, flips == 1 ? 1 : flips == 2 ? -1 : 0);
+  return picture;
+}
+
+Frame frame_of(const cv::Mat& picture, bool color) {
+  Frame frame = Frame::blank(picture.rows, picture.cols, color ? 3 : 1);
+  cv::Mat out = mat_of(frame);
+  const double white = picture.depth() == CV_8U ? 255 : picture.depth() == CV_16U ? 65535 : 1;
+  const bool grey = picture.channels() == 1;
+  if (grey && !color) {
+    picture.convertTo(out, CV_32F, 1 / white);
+    return frame;
+  }
+  // In bands, so that the values between the two steps stay in cache.
+  const int band = std::max(1, 8192 / picture.cols);
+  cv::Mat values;
+  for (int top = 0; top < picture.rows; top += band) {
+    const cv::Range rows(top, std::min(picture.rows, top + band));
+    picture.rowRange(rows).convertTo(values, CV_32F, 1 / white);
+    cv::cvtColor(values, out.rowRange(rows),
+                 grey    ? cv::COLOR_GRAY2RGB
+                 : color ? cv::COLOR_BGR2RGB
+                         : cv::COLOR_BGR2GRAY);
+  }
+  return frame;
+}
+
+}  // namespace sparseflow
