@@ -19,7 +19,7 @@ set(BLA_VENDOR OpenBLAS)
 find_package(xtensor-blas REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
 pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
-pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET libjpeg libzip matio zlib)
+pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET hdf5 libjpeg libzip matio zlib)
 pkg_check_modules(LIBAV REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswscale)
 
 # OpenCV's own CMake package needs all of its modules installed; three are enough here.

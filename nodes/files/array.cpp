@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <opencv2/core.hpp>
 
 #include "pipeline/error.hpp"
 
@@ -15,20 +14,18 @@ namespace {
 
 /// Values that are converted at a time, so that they stay in cache.
 constexpr size_t kPiece = size_t{1} << 16;
-constexpr size_t kSlabValues = size_t{1} << 23;
 /// Reading this many unwanted values costs about as much as one more call to skip them.
 constexpr size_t kGapValues = 1024;
-
-/// In double, which cannot overflow.
-double product(const std::vector<size_t>& shape) {
-  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
-}
 
 std::string sizes_text(const std::vector<size_t>& shape) {
   return shape.empty() ? "1" : fmt::format("{}", fmt::join(shape, " x "));
 }
 
 }  // namespace
+
+double values_in(const std::vector<size_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+}
 
 std::string Array::shape_text() const { return sizes_text(shape); }
 
@@ -41,7 +38,7 @@ Array::Around Array::around(size_t axis) const {
   return sizes;
 }
 
-void Array::read(size_t axis, size_t begin, size_t end, float* out) {
+void LinearArray::read(size_t axis, size_t begin, size_t end, float* out) {
   const Around sizes = around(axis);
   const size_t run = (end - begin) * sizes.inner;
   const size_t pitch = sizes.own * sizes.inner;
@@ -68,15 +65,18 @@ BinaryArray::BinaryArray(std::unique_ptr<Bytes> bytes, std::uint64_t offset, Num
   column_major = in_columns;
   white = type.white;
   const std::uint64_t held = (bytes_->size() - std::min(offset, bytes_->size())) / type.size;
-  if (product(shape) > static_cast<double>(held)) {
+  if (values_in(shape) > static_cast<double>(held)) {
     throw DataError("it is cut short: its header promises {} values, but it holds {}", shape_text(),
                     held);
   }
 }
 
+BinaryArray::BinaryArray(std::unique_ptr<Bytes> bytes, size_t rows, size_t cols)
+    : BinaryArray(std::move(bytes), 0, {sizeof(float), 1, nullptr}, {rows, cols}, false, {}) {}
+
 void BinaryArray::read_run(std::uint64_t first, std::span<float> out) {
   if (prefix_.size > 0) {
-    const size_t length = around(column_major ? shape.size() - 1 : 0).inner;
+    const size_t length = around(slowest_axis()).inner;
     const size_t record = prefix_.size + length * type_.size;
     buffer_.resize(out.size() / length * record);
     bytes_->read_at(offset_ + first / length * record, buffer_);
@@ -100,44 +100,6 @@ void BinaryArray::read_run(std::uint64_t first, std::span<float> out) {
   }
 }
 
-Slices::Slices(std::unique_ptr<Array> array, size_t axis)
-    : array_(std::move(array)), axis_(axis), sizes_(array_->around(axis)) {}
-
-void Slices::read(size_t first, size_t count, float* out) {
-  if (count > 0 && array_->reads_cheaply(axis_))
-    return array_->read(axis_, first, first + count, out);
-  for (const size_t end = first + count; first < end;) {
-    if (first < begin_ || first >= end_) load(first);
-    const size_t taken = std::min(end, end_) - first;
-    out = std::copy_n(&slab_[(first - begin_) * length()], taken * length(), out);
-    first += taken;
-  }
-}
-
-void Slices::load(size_t first) {
-  const size_t most = std::max<size_t>(1, kSlabValues / length());
-  // A slab pays only if reading goes on from it, so after a jump slabs start small and double.
-  const bool goes_on = first >= end_ && first - end_ <= std::max<size_t>(end_ - begin_, 8);
-  const size_t items = goes_on ? std::min(most, std::max<size_t>(16, 2 * (end_ - begin_))) : 1;
-  const size_t begin = count() <= most ? 0 : first;
-  const size_t end = count() <= most ? count() : std::min(count(), first + items);
-  begin_ = end_ = 0;
-  slab_.resize((end - begin) * length());
-  std::vector<float> stored(sizes_.outer > 1 ? slab_.size() : 0);
-  array_->read(axis_, begin, end, stored.empty() ? slab_.data() : stored.data());
-  if (!stored.empty() && sizes_.inner == 1) {
-    cv::transpose(cv::Mat(sizes_.outer, end - begin, CV_32F, stored.data()),
-                  cv::Mat(end - begin, sizes_.outer, CV_32F, slab_.data()));
-  } else {
-    for (size_t run = 0; run * sizes_.inner < stored.size(); ++run) {
-      const size_t place = run % (end - begin) * sizes_.outer + run / (end - begin);
-      std::copy_n(&stored[run * sizes_.inner], sizes_.inner, &slab_[place * sizes_.inner]);
-    }
-  }
-  begin_ = begin;
-  end_ = end;
-}
-
 std::string list_variables(const std::vector<Variable>& variables) {
   constexpr size_t kShown = 40;
   std::vector<std::string> entries;
@@ -157,7 +119,7 @@ size_t choose_variable(const std::vector<Variable>& variables, const std::string
     if (wanted.empty() ? variables[i].real : variables[i].name == wanted) found.push_back(i);
   }
   // Single numbers beside an array are notes on it.
-  const auto is_array = [&](size_t i) { return product(variables[i].shape) > 1; };
+  const auto is_array = [&](size_t i) { return values_in(variables[i].shape) > 1; };
   if (std::ranges::any_of(found, is_array)) std::erase_if(found, std::not_fn(is_array));
   if (found.size() == 1 && variables[found[0]].real) return found[0];
   const std::string cause =

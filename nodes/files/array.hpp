@@ -10,13 +10,16 @@
 
 namespace sparseflow {
 
+/// In double, which cannot overflow.
+double values_in(const std::vector<size_t>& shape);
+
 class Array {
  public:
   virtual ~Array() = default;
 
   /// Fills `out` with positions `begin` to `end` of one axis and all of the others, in the array's
   /// own order. The axis after the last has one position.
-  virtual void read(size_t axis, size_t begin, size_t end, float* out);
+  virtual void read(size_t axis, size_t begin, size_t end, float* out) = 0;
   /// Whether a few positions cost as little for each as many do.
   virtual bool reads_cheaply(size_t axis) const { return around(axis).outer == 1; }
 
@@ -27,6 +30,7 @@ class Array {
     size_t outer = 1;
   };
   Around around(size_t axis) const;
+  size_t slowest_axis() const { return column_major ? shape.size() - 1 : 0; }
   /// Such as "512 x 512 x 10".
   std::string shape_text() const;
 
@@ -35,14 +39,20 @@ class Array {
   double white = 1;      ///< See `NumberType`.
   bool matlab = false;   ///< Its axes follow MATLAB's customs rather than NumPy's.
   std::string contents;  ///< What its file holds, for messages.
+};
 
- protected:
+/// An array whose values can be read in runs.
+class LinearArray : public Array {
+ public:
+  void read(size_t axis, size_t begin, size_t end, float* out) final;
+
+ private:
   /// Consecutive values in the file's order.
   virtual void read_run(std::uint64_t first, std::span<float> out) = 0;
 };
 
 /// Numbers that lie one after another.
-class BinaryArray final : public Array {
+class BinaryArray final : public LinearArray {
  public:
   /// Bytes that stand before each position of the slowest axis.
   struct Prefix {
@@ -53,6 +63,8 @@ class BinaryArray final : public Array {
   /// Throws if `bytes` end before the array does.
   BinaryArray(std::unique_ptr<Bytes> bytes, std::uint64_t offset, NumberType type,
               std::vector<size_t> sizes, bool in_columns, Prefix prefix);
+  /// A float32 matrix in C order.
+  BinaryArray(std::unique_ptr<Bytes> bytes, size_t rows, size_t cols);
 
  private:
   void read_run(std::uint64_t first, std::span<float> out) override;
@@ -62,27 +74,6 @@ class BinaryArray final : public Array {
   NumberType type_;
   Prefix prefix_;
   std::string buffer_;
-};
-
-/// The positions of one axis of an array as a sequence of items, each in the array's own order.
-class Slices {
- public:
-  Slices(std::unique_ptr<Array> array, size_t axis);
-
-  size_t count() const { return sizes_.own; }
-  size_t length() const { return sizes_.inner * sizes_.outer; }
-  void read(size_t first, size_t count, float* out);
-
- private:
-  void load(size_t first);
-
-  std::unique_ptr<Array> array_;
-  size_t axis_;
-  Array::Around sizes_;
-  /// Items that were read together, because each is spread over the file.
-  std::vector<float> slab_;
-  size_t begin_ = 0;
-  size_t end_ = 0;
 };
 
 /// What a MAT or npz file holds under one name.
@@ -101,6 +92,8 @@ std::string list_variables(const std::vector<Variable>& variables);
 std::unique_ptr<Array> open_npy(std::unique_ptr<Bytes> bytes);
 std::unique_ptr<Array> open_npz(const std::string& path, const std::string& variable);
 std::unique_ptr<Array> open_mat(const std::string& path, const std::string& variable);
+/// A MAT file of version 7.3.
+std::unique_ptr<Array> open_hdf5(const std::string& path, const std::string& variable);
 /// A .npy, .npz or MAT file, known by its first bytes or its extension. Null for any other.
 std::unique_ptr<Array> open_array(const std::string& path, std::string_view start,
                                   const std::string& variable);

@@ -5,6 +5,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include "nodes/files/frame_reader.hpp"
+#include "nodes/files/slices.hpp"
 #include "nodes/frames/opencv.hpp"
 #include "pipeline/error.hpp"
 

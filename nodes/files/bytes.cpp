@@ -25,9 +25,9 @@ ScratchBytes::ScratchBytes() {
 
 ScratchBytes::~ScratchBytes() { ::close(descriptor_); }
 
-void ScratchBytes::append(std::string_view bytes) {
-  file_->write_at(size_, bytes);
-  size_ += bytes.size();
+void ScratchBytes::write_at(std::uint64_t offset, std::string_view bytes) {
+  file_->write_at(offset, bytes);
+  size_ = std::max(size_, offset + bytes.size());
 }
 
 std::string ScratchBytes::path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }

@@ -38,7 +38,8 @@ class ScratchBytes final : public Bytes {
 
   std::uint64_t size() const override { return size_; }
   void read_at(std::uint64_t offset, std::span<char> out) override { file_->read_at(offset, out); }
-  void append(std::string_view bytes);
+  void write_at(std::uint64_t offset, std::string_view bytes);
+  void append(std::string_view bytes) { write_at(size_, bytes); }
   /// A path by which a library in this process can open it.
   std::string path() const;
 

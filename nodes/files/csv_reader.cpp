@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
 
 #include "pipeline/error.hpp"
 #include "pipeline/items.hpp"
@@ -130,47 +131,59 @@ class Table {
     } while (lines_.next(line));
     copy->append(bytes_of(values.data(), values.size()));
     check_commas();
-    return std::make_unique<BinaryArray>(std::move(copy), 0, NumberType{sizeof(float), 1, nullptr},
-                                         std::vector{rows, width - skipped_columns_}, false,
-                                         BinaryArray::Prefix());
+    return std::make_unique<BinaryArray>(std::move(copy), rows, width - skipped_columns_);
   }
 
  private:
-  /// Passes over the title and the header, and leaves the row's fields in `fields_`.
+  /// Passes over the title and the header, and leaves the first row's fields in `fields_`.
   Text first_row() {
-    std::string header;
-    size_t header_line = 0;
-    size_t passed = 0;
+    std::string above;
+    // Lines with mostly numbers, by their width: a table as wide has such a line as a faulty row.
+    std::map<size_t, std::string> faults;
     Text line;
-    while (lines_.next(line) && passed <= kMaxHeaderLines) {
+    for (size_t passed = 0; passed <= kMaxHeaderLines && lines_.next(line);) {
       if (is_blank(line)) continue;
-      split(line, separator_ = separator_of(line), fields_);
-      skipped_columns_ = passed > 0 && fields_.size() > 1 && starts_empty(header) ? 1 : 0;
-      const auto numbers =
-          static_cast<size_t>(std::count_if(fields_.begin() + skipped_columns_, fields_.end(),
-                                            [&](Text field) { return number(field).has_value(); }));
-      const bool numbered = counts_columns();
-      const bool is_row = options_.header_lines
-                              ? lines_.number() > *options_.header_lines
-                              : 2 * numbers >= fields_.size() - skipped_columns_ &&
-                                    !(numbered && fields_[0].empty());
-      if (is_row && numbered && !options_.header_lines) {
-        throw DataError(
-            "line {} could be a vector or a header that numbers the columns; set \"header_lines\" "
-            "to {} or {}",
-            lines_.number(), lines_.number() - 1, lines_.number());
+      if (lines_.number() > options_.header_lines.value_or(0)) {
+        split(line, separator_ = separator_of(line), fields_);
+        skipped_columns_ = !above.empty() && fields_.size() > 1 && starts_empty(above) ? 1 : 0;
+        if (options_.header_lines) return line;
+        const auto values = std::span(fields_).subspan(std::min(skipped_columns_, fields_.size()));
+        const auto is_text = [&](Text field) { return !number(field); };
+        const auto texts = static_cast<size_t>(std::ranges::count_if(values, is_text));
+        const bool numbered = counts_columns();
+        if (texts == 0 && numbered) {
+          throw DataError(
+              "line {} could be a vector or a header that numbers the columns; set "
+              "\"header_lines\" to {} or {}",
+              lines_.number(), lines_.number() - 1, lines_.number());
+        }
+        if (texts == 0 && faults.contains(fields_.size()))
+          throw DataError("{}", faults[fields_.size()]);
+        if (texts == 0) return line;
+        if (2 * texts <= values.size() && !numbered) {
+          const size_t column =
+              std::ranges::find_if(values, is_text) - values.begin() + skipped_columns_;
+          faults.try_emplace(fields_.size(),
+                             fault(column) + "; if it is a header, set \"header_lines\"");
+        }
+        ++passed;
       }
-      // A title such as "Run 3" has a number too, but not the width of a table.
-      if (is_row && (options_.header_lines || separator_ != ' ' ||
-                     numbers + skipped_columns_ == fields_.size() || numbers > 2))
-        return line;
-      header = line;
-      header_line = lines_.number();
-      passed += options_.header_lines ? static_cast<size_t>(passed == 0) : 1;
+      above = line;
     }
-    if (passed == 0) throw DataError("it has no rows");
-    throw DataError("it has no rows of numbers up to line {}, which starts \"{:.40}\"", header_line,
-                    header);
+    if (!faults.empty()) throw DataError("{}", faults.rbegin()->second);
+    if (above.empty()) throw DataError("it has no rows");
+    throw DataError("it has no rows of numbers up to line {}, which starts \"{:.40}\"",
+                    lines_.number(), above);
+  }
+
+  std::string place(size_t column) const {
+    return fmt::format("line {}, column {} is \"{:.40}\"", lines_.number(), column + 1,
+                       fields_[column]);
+  }
+
+  std::string fault(size_t column) {
+    return place(column) + (number(fields_[column]) ? ", which is not a finite float32"
+                                                    : ", which is not a number");
   }
 
   bool starts_empty(Text header) const {
@@ -179,7 +192,7 @@ class Table {
 
   /// Whether the fields are 0, 1, 2 and so on, after an empty one or not, as pandas heads a table.
   bool counts_columns() const {
-    const size_t first = fields_[0].empty() ? 1 : 0;
+    const size_t first = !fields_.empty() && fields_[0].empty() ? 1 : 0;
     for (size_t i = first; i < fields_.size(); ++i) {
       if (fields_[i] != std::to_string(i - first)) return false;
     }
@@ -203,23 +216,15 @@ class Table {
   float value_of(size_t column) {
     const Text field = fields_[column];
     const auto value = number(field);
-    const auto place = [&] {
-      return fmt::format("line {}, column {} is \"{:.40}\"", lines_.number(), column + 1, field);
-    };
-    if (!value || !std::isfinite(*value)) {
-      throw DataError("{}, which is {}", place(),
-                      field.empty() ? "empty"
-                      : value       ? "not a finite float32"
-                                    : "not a number");
-    }
+    if (!value || !std::isfinite(*value)) throw DataError("{}", fault(column));
     if (!first_point_.empty() && with_point_.empty()) return *value;
     if (const size_t comma = field.find(','); comma != Text::npos) {
-      if (first_comma_.empty()) first_comma_ = place();
+      if (first_comma_.empty()) first_comma_ = place(column);
       const size_t lead = field.find_first_not_of("+-");
       only_thousands_ &=
           field.size() - comma == 4 && comma - lead <= 3 && comma > lead && field[lead] != '0';
     } else if (first_point_.empty() && field.find('.') != Text::npos) {
-      first_point_ = place();
+      first_point_ = place(column);
     }
     return *value;
   }

@@ -1,5 +1,5 @@
-// MAT files go through matio. It decodes a compressed variable from its start for every part, and
-// notices neither a wrong checksum nor every cut, so version 5 files are first checked and
+// MAT files up to version 7 go through matio. It decodes a compressed variable from its start for
+// every part, and notices neither a wrong checksum nor a cut, so they are first checked and
 // unpacked.
 
 #include <matio.h>
@@ -21,7 +21,7 @@ constexpr size_t kHeaderBytes = 128;
 
 DataError damaged() { return DataError("the MAT file is damaged or cut short"); }
 
-/// Held for each call into matio, which with HDF5 is not thread-safe, and reports through its log.
+/// Held for each call into matio, which reports errors through one log for all threads.
 class Session {
  public:
   Session() {
@@ -130,63 +130,46 @@ void unpack(Bytes& bytes, Element element, ScratchBytes& copy) {
   }
 }
 
-class MatArray final : public Array {
+/// The least that a file of version 4 with these variables takes.
+double version4_bytes(const MatFile& file) {
+  constexpr double kHeader = 21;
+  double bytes = 0;
+  for (size_t i = 0; i < file.stored.size(); ++i) {
+    const matvar_t& stored = *file.stored[i];
+    bytes += kHeader + file.variables[i].name.size() +
+             values_in(file.variables[i].shape) * Mat_SizeOf(stored.data_type) *
+                 (stored.isComplex != 0 ? 2 : 1);
+  }
+  return bytes;
+}
+
+class MatArray final : public LinearArray {
  public:
   MatArray(MatFile file, size_t index)
       : file_(std::move(file)),
         stored_(file_.stored.at(index).get()),
-        type_(NumberType::named(file_.variables[index].type).value_or(NumberType())),
-        hdf5_(Mat_GetVersion(file_.file.get()) == MAT_FT_MAT73) {
+        type_(NumberType::named(file_.variables[index].type).value_or(NumberType())) {
     shape = file_.variables[index].shape;
     column_major = matlab = true;
     white = type_.white;
-    double values = 1;
-    for (const size_t size : shape) values = hdf5_ ? std::max<double>(values, size) : values * size;
-    if (values > INT_MAX)
-      throw DataError("its {} values are too many for this version of MAT file", shape_text());
-    // A cut file of version 4 shows only here.
-    float last = 0;
-    if (!hdf5_ && values > 0) read_run(static_cast<size_t>(values) - 1, {&last, 1});
+    if (values_in(shape) > INT_MAX)
+      throw DataError("its {} values are too many for this version; save it with -v7.3",
+                      shape_text());
   }
-
-  void read(size_t axis, size_t begin, size_t end, float* out) override {
-    if (!hdf5_) return Array::read(axis, begin, end, out);
-    std::vector<int> start(shape.size(), 0);
-    std::vector<int> stride(shape.size(), 1);
-    std::vector<int> edge(shape.begin(), shape.end());
-    if (axis < shape.size()) {
-      start[axis] = begin;
-      edge[axis] = end - begin;
-    }
-    const Around sizes = around(axis);
-    decode({out, sizes.inner * (end - begin) * sizes.outer}, [&](void* data) {
-      return Mat_VarReadData(file_.file.get(), stored_, data, start.data(), stride.data(),
-                             edge.data());
-    });
-  }
-
-  /// HDF5 compresses blocks that may span many items.
-  bool reads_cheaply(size_t axis) const override { return !hdf5_ && Array::reads_cheaply(axis); }
 
  private:
   void read_run(std::uint64_t first, std::span<float> out) override {
-    decode(out, [&](void* data) {
-      return Mat_VarReadDataLinear(file_.file.get(), stored_, data, first, 1, out.size());
-    });
-  }
-
-  void decode(std::span<float> out, const std::function<int(void*)>& fetch) {
     if (type_.convert != nullptr) buffer_.resize(out.size() * type_.size);
     char* data = type_.convert != nullptr ? buffer_.data() : reinterpret_cast<char*>(out.data());
     const Session session;
-    session.check(fetch(data) == 0);
+    session.check(Mat_VarReadDataLinear(file_.file.get(), stored_, data, first, 1, out.size()) ==
+                  0);
     type_.decode(data, out);
   }
 
   MatFile file_;
   matvar_t* stored_;
   NumberType type_;
-  bool hdf5_;
   std::vector<char> buffer_;
 };
 
@@ -196,10 +179,14 @@ std::unique_ptr<Array> open_mat(const std::string& path, const std::string& vari
   FileBytes bytes(path);
   const std::string header = bytes.start(kHeaderBytes);
   using namespace std::string_view_literals;
+  if (header.starts_with("MATLAB 7.3") || header.starts_with("\x89HDF") ||
+      header.ends_with("\0\2IM"sv))
+    return open_hdf5(path, variable);
   const bool version5 = header.size() == kHeaderBytes &&
                         (header.ends_with("\0\1IM"sv) || header.ends_with("\1\0MI"sv));
   const std::vector<Element> elements = version5 ? elements_of(bytes) : std::vector<Element>();
   MatFile file(path);
+  if (!version5 && version4_bytes(file) > bytes.size()) throw damaged();
   const std::string contents = list_variables(file.variables);
   const size_t index = choose_variable(file.variables, variable);
   std::unique_ptr<Array> array;
@@ -209,8 +196,10 @@ std::unique_ptr<Array> open_mat(const std::string& path, const std::string& vari
     elements_of(copy);
     MatFile plain(copy.path());
     if (plain.variables.empty() || !plain.variables[0].real) throw damaged();
+    if (values_in(plain.variables[0].shape) > copy.size()) throw damaged();
     array = std::make_unique<MatArray>(std::move(plain), 0);
   } else {
+    if (values_in(file.variables[index].shape) > bytes.size()) throw damaged();
     array = std::make_unique<MatArray>(std::move(file), index);
   }
   array->contents = contents;

@@ -89,9 +89,7 @@ std::unique_ptr<FrameReader> open_raw(const std::string& path, const RawFormat& 
               }};
   }
 
-  double record = static_cast<double>(type.size);
-  for (const size_t size : format.shape) record *= static_cast<double>(size);
-  record += static_cast<double>(prefix.size);
+  const double record = values_in(format.shape) * type.size + prefix.size;
   const double held = static_cast<double>(bytes->size()) - static_cast<double>(format.header_bytes);
   std::string layout = format.layout;
   const size_t frames = layout.find('N');

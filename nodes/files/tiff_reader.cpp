@@ -4,7 +4,6 @@
 #include <tiffio.h>
 
 #include <cstring>
-#include <map>
 
 #include "nodes/files/frame_reader.hpp"
 #include "pipeline/error.hpp"
@@ -64,15 +63,26 @@ class TiffReader final : public FrameReader {
     const int meaning = tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC);
     const int bits = tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
     const int orientation = tag<std::uint16_t>(TIFFTAG_ORIENTATION);
-    static const std::map<std::pair<int, int>, int> depths{
-        {{SAMPLEFORMAT_UINT, 8}, CV_8U},    {{SAMPLEFORMAT_UINT, 16}, CV_16U},
-        {{SAMPLEFORMAT_INT, 8}, CV_8S},     {{SAMPLEFORMAT_INT, 16}, CV_16S},
-        {{SAMPLEFORMAT_INT, 32}, CV_32S},   {{SAMPLEFORMAT_IEEEFP, 32}, CV_32F},
-        {{SAMPLEFORMAT_IEEEFP, 64}, CV_64F}};
-    const auto depth = depths.find({tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT), bits});
-    if (depth != depths.end() &&
-        (meaning == PHOTOMETRIC_MINISBLACK || meaning == PHOTOMETRIC_RGB)) {
-      return upright(samples(size, depth->second, meaning == PHOTOMETRIC_RGB ? 3 : 1), orientation);
+    const int format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    const auto type = NumberType::named(fmt::format("{}{}",
+                                                    format == SAMPLEFORMAT_UINT     ? "uint"
+                                                    : format == SAMPLEFORMAT_INT    ? "int"
+                                                    : format == SAMPLEFORMAT_IEEEFP ? "float"
+                                                                                    : "",
+                                                    bits));
+    if (type && (meaning == PHOTOMETRIC_MINISBLACK || meaning == PHOTOMETRIC_MINISWHITE ||
+                 meaning == PHOTOMETRIC_RGB)) {
+      // OpenCV only moves the values, so any depth of their size will do.
+      const int depth = bits == 8 ? CV_8U : bits == 16 ? CV_16U : bits == 32 ? CV_32F : CV_64F;
+      cv::Mat page = samples(size, depth, meaning == PHOTOMETRIC_RGB ? 3 : 1);
+      if (type->convert != nullptr && (format != SAMPLEFORMAT_UINT || bits > 16)) {
+        cv::Mat values(size, CV_32FC(page.channels()));
+        type->decode(page.ptr<char>(), {values.ptr<float>(), values.total() * values.channels()});
+        page = values / type->white;
+      }
+      if (meaning == PHOTOMETRIC_MINISWHITE)
+        page = (page.depth() == CV_32F ? 1 : type->white) - page;
+      return upright(page, orientation);
     }
     if (bits > 8) {
       throw DataError(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nodes/files/csv_reader.hpp"
+#include "nodes/files/slices.hpp"
 #include "pipeline/error.hpp"
 #include "pipeline/matrix.hpp"
 
