@@ -2,7 +2,8 @@ find_package(Catch2 REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp pipeline/*.cpp nodes/*.cpp cli/*.cpp)
 add_executable(sparseflow_tests ${test_sources})
-target_link_libraries(sparseflow_tests PRIVATE sparseflow sparseflow_opencv hwy::hwy Catch2::Catch2)
+target_link_libraries(sparseflow_tests PRIVATE
+  sparseflow sparseflow_opencv hwy::hwy Catch2::Catch2 PkgConfig::FORMATS)
 target_compile_definitions(sparseflow_tests PRIVATE
   SPARSEFLOW_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SPARSEFLOW_PROGRAM="$<TARGET_FILE:sparseflow_cli>")

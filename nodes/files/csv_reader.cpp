@@ -118,12 +118,13 @@ class Table {
     const size_t width = fields_.size();
     do {
       if (is_blank(line)) continue;
-      split(line, separator_, fields_);
-      if (fields_.size() != width) {
+      const bool plain = parse_plain(line, width, values);
+      if (!plain) split(line, separator_, fields_);
+      if (!plain && fields_.size() != width) {
         throw DataError("line {} has {} values, but line {} has {}", lines_.number(),
                         fields_.size(), first_line, width);
       }
-      for (size_t i = skipped_columns_; i < width; ++i) values.push_back(value_of(i));
+      for (size_t i = skipped_columns_; !plain && i < width; ++i) values.push_back(value_of(i));
       ++rows;
       if (values.size() < kPiece) continue;
       copy->append(bytes_of(values.data(), values.size()));
@@ -174,6 +175,26 @@ class Table {
     if (above.empty()) throw DataError("it has no rows");
     throw DataError("it has no rows of numbers up to line {}, which starts \"{:.40}\"",
                     lines_.number(), above);
+  }
+
+  /// The usual row, with nothing but numbers and separators, needs only one look at each byte.
+  bool parse_plain(Text line, size_t width, std::vector<float>& values) {
+    if (first_point_.empty() && line.find('.') != Text::npos) return false;
+    const size_t before = values.size();
+    values.resize(before + width - skipped_columns_);
+    const char* at = line.data() + (skipped_columns_ > 0 ? line.find(separator_) + 1 : 0);
+    for (size_t i = before; i < values.size(); ++i) {
+      const auto parsed = std::from_chars(at, line.end(), values[i]);
+      const bool ends = i + 1 == values.size()
+                            ? parsed.ptr == line.end()
+                            : parsed.ptr != line.end() && *parsed.ptr == separator_;
+      if (parsed.ec != std::errc() || !ends || !std::isfinite(values[i])) {
+        values.resize(before);
+        return false;
+      }
+      at = parsed.ptr + 1;
+    }
+    return true;
   }
 
   std::string place(size_t column) const {

@@ -131,6 +131,12 @@ class TiffReader final : public FrameReader {
     const auto bytes = static_cast<tmsize_t>(piece.total() * piece.elemSize());
     cv::Mat page(size, CV_MAKETYPE(depth, channels));
     for (int y = 0; y < size.height; y += piece.rows) {
+      if (!tiled && stored == 1) {
+        const auto rest = static_cast<tmsize_t>((size.height - y) * page.step);
+        check(TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, y, 0), page.ptr(y),
+                                   std::min(bytes, rest)) > 0);
+        continue;
+      }
       for (int x = 0; x < size.width; x += piece.cols) {
         cv::Mat place = page(cv::Rect({x, y}, piece.size()) & cv::Rect({}, size));
         for (int channel = 0; channel < channels; ++channel) {

@@ -31,8 +31,11 @@ class Whiten final : public Transform {
     const std::span values(white.pixels.data(), white.pixels.size());
     const double variance = squared_length(values) / static_cast<double>(values.size());
     const double gain = gain_ > 0 || variance == 0 ? gain_ : std::sqrt(variance_ / variance);
-    shift_and_scale(values, 0, gain, values);
-    if (first_not_finite(values) < values.size()) {
+    // No value is longer than all together, so most frames need neither double nor a second look.
+    const bool safe =
+        gain > 1e-30 && gain < 1e30 && gain * std::sqrt(variance * values.size()) < 1e38;
+    safe ? scale(static_cast<float>(gain), values) : shift_and_scale(values, 0, gain, values);
+    if (!safe && first_not_finite(values) < values.size()) {
       throw DataError("frame {} has values beyond the range of float32 once whitened",
                       position.item);
     }

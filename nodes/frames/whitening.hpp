@@ -1,7 +1,6 @@
 #pragma once
 
-#include <memory>
-
+#include "nodes/frames/line_transform.hpp"
 #include "pipeline/matrix.hpp"
 
 namespace sparseflow {
@@ -12,22 +11,21 @@ class WhiteningFilter {
  public:
   /// With `mirror` the picture continues as its own reflection; otherwise it repeats.
   WhiteningFilter(size_t rows, size_t cols, double cutoff, bool mirror);
-  WhiteningFilter(const WhiteningFilter&) = delete;
-  WhiteningFilter& operator=(const WhiteningFilter&) = delete;
-  ~WhiteningFilter();
 
-  bool fits(size_t rows, size_t cols) const { return rows == rows_ && cols == cols_; }
+  bool fits(size_t rows, size_t cols) const {
+    return rows == down_.size() && cols == across_.size();
+  }
 
   /// Filters each channel. One that is constant to rounding becomes zeros.
   xt::xtensor<float, 3> apply(const xt::xtensor<float, 3>& pixels) const;
 
  private:
-  struct Transforms;
+  /// `in` and `out` may be the same.
+  void filter(std::span<const float> in, float* out) const;
 
-  size_t rows_;
-  size_t cols_;
-  bool mirror_;
-  std::unique_ptr<Transforms> transforms_;
+  LineTransform down_;
+  LineTransform across_;
+  Matrix gains_;  ///< A row for each pair of columns, interleaved as they are.
 };
 
 }  // namespace sparseflow

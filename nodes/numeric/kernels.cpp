@@ -26,33 +26,44 @@ HWY_INLINE hn::Vec<Doubles> widened(const float* values) {
   return hn::PromoteTo(Doubles(), hn::LoadU(NarrowFloats(), values));
 }
 
-/// The sum of (a - offset) (b - offset), or without `kProduct` of a - offset.
-template <bool kProduct>
-HWY_INLINE double centred_sum(const float* a, const float* b, size_t size, double offset) {
+/// The sums of a - offset and of (a - offset) (b - offset), where `kSame` says that b is a.
+template <bool kCentred, bool kSame>
+HWY_INLINE std::array<double, 2> sums_of(const float* a, const float* b, size_t size,
+                                         double offset) {
   const Doubles d;
   const auto shift = hn::Set(d, offset);
-  std::array sums{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  std::array products{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+  auto sums = products;
   size_t i = 0;
   while (i + sums.size() * kDoubles <= size) {
-    for (auto& sum : sums) {
-      const auto factor = kProduct ? widened(b + i) - shift : hn::Set(d, 1);
-      sum = hn::MulAdd(widened(a + i) - shift, factor, sum);
-      i += kDoubles;
+    for (size_t k = 0; k < sums.size(); ++k, i += kDoubles) {
+      const auto value = kCentred ? widened(a + i) - shift : widened(a + i);
+      products[k] = hn::MulAdd(value, kSame ? value : widened(b + i), products[k]);
+      if (kCentred) sums[k] = sums[k] + value;
     }
   }
-  double total = hn::GetLane(hn::SumOfLanes(d, (sums[0] + sums[1]) + (sums[2] + sums[3])));
-  for (; i < size; ++i) total += (a[i] - offset) * (kProduct ? b[i] - offset : 1);
-  return total;
+  const auto total = [&](const auto& v) {
+    return hn::GetLane(hn::SumOfLanes(d, (v[0] + v[1]) + (v[2] + v[3])));
+  };
+  std::array result{total(sums), total(products)};
+  for (; i < size; ++i) {
+    result[0] += a[i] - offset;
+    result[1] += (a[i] - offset) * (b[i] - offset);
+  }
+  return result;
 }
 
 double dot(std::span<const float> a, std::span<const float> b) {
-  return centred_sum<true>(a.data(), b.data(), a.size(), 0);
+  return a.data() == b.data() ? sums_of<false, true>(a.data(), a.data(), a.size(), 0)[1]
+                              : sums_of<false, false>(a.data(), b.data(), a.size(), 0)[1];
 }
 
 Moments moments(std::span<const float> values) {
-  const float* data = values.data();
-  const double mean = centred_sum<false>(data, data, values.size(), 0) / values.size();
-  return {mean, centred_sum<true>(data, data, values.size(), mean)};
+  // One pass. Around one of the values, the difference loses at most a factor of their number.
+  const double first = values.empty() ? 0 : values[0];
+  const auto sums = sums_of<true, true>(values.data(), values.data(), values.size(), first);
+  const double shift = sums[0] / values.size();
+  return {first + shift, std::max(0.0, sums[1] - shift * sums[0])};
 }
 
 void shift_and_scale(std::span<const float> in, double offset, double factor,

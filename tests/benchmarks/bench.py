@@ -21,6 +21,7 @@ from harness import (
 )
 from scipy.sparse import csc_matrix
 from sklearn.cluster import KMeans
+from sources import arrays, pictures, preprocessing
 from threadpoolctl import threadpool_info, threadpool_limits
 
 MOVIE = ROOT / "configs/movie.json"
@@ -166,7 +167,7 @@ def main() -> None:
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     with threadpool_limits(1):
         run_parts(
-            [inference, learning, llc, threads, memory],
+            [inference, learning, llc, threads, memory, preprocessing, pictures, arrays],
             f"Peers' OpenBLAS kernels: {', '.join(sorted(kernels))}.",
         )
 

@@ -1,4 +1,4 @@
-#include <sys/wait.h>
+#include <csignal>
 
 #include "tests/support/support.hpp"
 
@@ -8,22 +8,6 @@ namespace {
 const std::string kMovie = "'" SPARSEFLOW_SOURCE_DIR "/configs/movie.json'";
 const std::string kSmallMovie = kMovie + " --set patches.size=6 --set patches.per_frame=10" +
                                 " --set subspaces.atoms=32 --set codebook.atoms=16";
-
-struct Shell : Workspace {
-  /// Runs `before sparseflow arguments` in the workspace, and returns its exit status.
-  int call(const std::string& arguments, const std::string& before = "") {
-    const std::string command =
-        fmt::format("cd '{}' && {} '{}' {} >stdout 2>stderr", (*this / "").string(), before,
-                    SPARSEFLOW_PROGRAM, arguments);
-    const int status = std::system(command.c_str());
-    out = read_file(*this / "stdout");
-    err = read_file(*this / "stderr");
-    return WEXITSTATUS(status);
-  }
-
-  std::string out;
-  std::string err;
-};
 
 TEST_CASE_METHOD(Shell, "cli: the movie config learns both dictionaries into a new folder") {
   REQUIRE(call("run " + kSmallMovie + " --set movie.repeat=1") == 0);

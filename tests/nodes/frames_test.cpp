@@ -123,7 +123,7 @@ TEST_CASE_METHOD(Picture, "patches: blank ones are drawn again") {
 }
 
 TEST_CASE("mosaic: a pair stands side by side, in RGB, with zero as grey") {
-  const std::string png = mosaic_png({Matrix{{2, 0, 0}, {0, 0, -5}}, 2}, {1, 1, 3});
+  const std::string png = mosaic_png(Matrix{{2, 0, 0}, {0, 0, -5}}, 2, {1, 1, 3});
   const cv::Mat picture =
       cv::imdecode(std::vector<unsigned char>(png.begin(), png.end()), cv::IMREAD_COLOR);
   const int middle = picture.rows / 2;

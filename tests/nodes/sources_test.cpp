@@ -1,6 +1,7 @@
 #include <opencv2/imgcodecs.hpp>
+#include <set>
 
-#include "nodes/files/npy.hpp"
+#include "nodes/sources/selection.hpp"
 #include "tests/support/support.hpp"
 
 namespace sparseflow::test {
@@ -57,6 +58,7 @@ TEST_CASE_METHOD(Frames, "frames: folders and globs come in natural order, witho
   CHECK(levels("set [1]") == Levels{1, 2, 3, 4});
   check_mentions(read_file(last / "kept/index.csv"), {",\"'=cats\",", ",\"dogs é\","});
   CHECK(levels("set [1]/*/frame*") == Levels{1, 3});
+  check_mentions(read_file(last / "kept/index.csv"), {",\"'=cats\","});
   CHECK(levels("set [1]", {"in.start=1", "in.step=2", "in.repeat=2"}) == Levels{2, 4, 2, 4});
   CHECK(levels("set [1]", {"in.count=3", "in.repeat=2"}) == Levels{1, 2, 3, 1, 2, 3});
   check_mentions(failure<DataError>(nodes, at("set [1]", {"in.start=4"})), {"only 4 frames"});
@@ -116,6 +118,82 @@ TEST_CASE_METHOD(Frames, "frames: a missing, cut, mismatched or NaN file is name
   check_mentions(refusal("holed.tif"), {"holed.tif", "row 1, column 2", "NaN"});
 }
 
+TEST_CASE_METHOD(
+    Frames, "frames: a JPEG is turned by its EXIF orientation, and damage inside it is found") {
+  using namespace std::string_literals;
+  cv::Mat corner(8, 16, CV_8U, 0.0);
+  corner({0, 0, 8, 8}) = 255;
+  put_image("plain.jpg", corner);
+  const std::string exif =
+      "\xFF\xE1\0\x22"
+      "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\x08\0\0\0\0\0\0"s;
+  put("turned.jpg", read_file(*this / "plain.jpg").insert(2, exif));
+  Levels expected(64, 0);
+  expected.resize(128, 255);
+  CHECK(levels("turned.jpg") == expected);
+
+  std::string photo = read_file(kSamples / "photos/camera.jpg");
+  put("padded.jpg", std::string(photo).insert(photo.size() - 2, 40, '\0'));
+  CHECK(levels("padded.jpg").size() == 512 * 512);
+  put("damaged.jpg", photo.erase(photo.size() / 2, 2000));
+  check_mentions(refusal("damaged.jpg"), {"damaged.jpg", "damaged"});
+}
+
+TEST_CASE_METHOD(Frames,
+                 "frames: a random order is a new permutation of the picked frames each pass") {
+  for (int i = 0; i < 30; ++i) put_grey(fmt::format("set/{}.png", i), i);
+  cv::imwrite(*this / "set/30.tif",
+              std::vector{cv::Mat(1, 1, CV_8U, 30), cv::Mat(1, 1, CV_8U, 31)});
+  const std::vector<std::string> picks{"in.order=random", "in.start=3", "in.step=2", "in.repeat=2"};
+  const Levels drawn = levels("set", picks);
+  const Levels picked = levels("set", {"in.start=3", "in.step=2"});
+  REQUIRE(drawn.size() == 30);
+  const Levels first(drawn.begin(), drawn.begin() + 15);
+  const Levels second(drawn.begin() + 15, drawn.end());
+  CHECK(std::ranges::is_permutation(first, picked));
+  CHECK(std::ranges::is_permutation(second, picked));
+  CHECK(first != second);
+  CHECK(first != picked);
+  int stops = 0;
+  CHECK(run_in_pieces(nodes, at("set", picks), stops).results() ==
+        run(nodes, at("set", picks), {.out = {}, .threads = 1}).results());
+  check_mentions(failure<ConfigError>(nodes, at(kSamples / "pan.mp4", picks)),
+                 {"pan.mp4", "sequential"});
+}
+
+TEST_CASE("frames: permutations are whole, and even") {
+  for (const std::uint64_t count : {1, 2, 5, 64, 65, 1000}) {
+    std::set<std::uint64_t> seen;
+    for (std::uint64_t i = 0; i < count; ++i) seen.insert(permuted(i, count, Random(count)));
+    CHECK(seen.size() == count);
+    CHECK(*seen.rbegin() == count - 1);
+  }
+  std::array<int, 10> tenths{};
+  for (std::uint64_t i = 0; i < 10000; ++i)
+    ++tenths.at(permuted(i, 79302017, Random(1)) * 10 / 79302017);
+  for (const int hits : tenths) CHECK(hits == Approx(1000).margin(130));
+}
+
+TEST_CASE_METHOD(Frames, "frames: bad files are skipped only on request, and then listed once") {
+  for (const int i : {1, 2, 4, 6}) put_grey(fmt::format("set/{}.png", i), i);
+  put("set/3.png", read_file(*this / "set/1.png").substr(0, 40));
+  put("set/5.mp4", std::string("not a film"));
+  check_mentions(refusal("set"), {"3.png"});
+  for (const std::string order : {"sequential", "random"}) {
+    const Levels kept = levels("set", {"in.skip_bad=true", "in.repeat=2", "in.order=" + order});
+    CHECK(std::ranges::is_permutation(kept, Levels{1, 2, 4, 6, 1, 2, 4, 6}));
+    const Json skipped = Output{last}.summary("in")["skipped"];
+    CHECK(skipped.size() == 2);
+    check_mentions(json_text(skipped), {"3.png", "5.mp4"});
+  }
+  run(nodes, at("set"), {.out = *this / "long", .max_seconds = 0});
+  CHECK(run(nodes, at("set", {"in.skip_bad=true"}), {.out = *this / "long", .resume = true})
+            .saved("kept")
+            .size() == 4);
+  check_mentions(failure<DataError>(nodes, at("set/3.png", {"in.skip_bad=true"})),
+                 {"no frame", "3.png"});
+}
+
 TEST_CASE_METHOD(Frames, "frames: public videos have their known length and upright size") {
   const auto folder = public_data("data/video");
   if (!folder) return;
@@ -135,13 +213,6 @@ TEST_CASE_METHOD(Frames, "frames: public videos have their known length and upri
 
 const std::string kVectors = R"("x": {"type": "load_vectors", "path": "x.npy"},
                                 "kept": {"type": "save", "input": "x"})";
-
-std::string npy_file(const std::string& type, bool fortran, const std::string& shape,
-                     const std::string& data) {
-  const std::string text = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}), }}\n",
-                                       type, fortran ? "True" : "False", shape);
-  return std::string("\x93NUMPY\x01") + '\0' + static_cast<char>(text.size()) + '\0' + text + data;
-}
 
 TEST_CASE_METHOD(Workspace, "vectors: types, orders and byte orders read alike") {
   using namespace std::string_literals;

@@ -1,6 +1,7 @@
 #include "tests/support/support.hpp"
 
 #include <hwy/targets.h>
+#include <sys/wait.h>
 
 #include "nodes/files/npy.hpp"
 #include "nodes/files/vector_file.hpp"
@@ -34,6 +35,21 @@ Matrix rows_of(const Matrix& matrix, size_t begin, size_t end) {
 }
 
 Matrix read_matrix(const fs::path& file) { return VectorFile(file, {}).read_all(); }
+
+std::string npy_file(const std::string& type, bool fortran, const std::string& shape,
+                     std::string_view data) {
+  const std::string text = fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}), }}\n",
+                                       type, fortran ? "True" : "False", shape);
+  return (std::string("\x93NUMPY\x01") + '\0' + static_cast<char>(text.size()) + '\0' + text)
+      .append(data);
+}
+
+Matrix read_items(const fs::path& file) {
+  Slices items(open_npy(std::make_unique<FileBytes>(file)), 0);
+  Matrix matrix = uninitialized(items.count(), items.length());
+  items.read(0, items.count(), matrix.data());
+  return matrix;
+}
 
 double largest_difference(const Matrix& a, const Matrix& b) {
   REQUIRE(a.shape() == b.shape());
@@ -100,6 +116,21 @@ void Workspace::put(const std::string& name, const Matrix& matrix) const {
 
 void Workspace::put(const std::string& name, const std::string& bytes) const {
   write_file(root_ / name, bytes);
+}
+
+void Workspace::put(const std::string& name, const Matrix& values,
+                    const std::vector<size_t>& shape) const {
+  put(name, npy_header(shape).append(bytes_of(values.data(), values.size())));
+}
+
+int Shell::call(const std::string& arguments, const std::string& before) {
+  const std::string command =
+      fmt::format("cd '{}' && {} '{}' {} >stdout 2>stderr", (*this / "").string(), before,
+                  SPARSEFLOW_PROGRAM, arguments);
+  const int status = std::system(command.c_str());
+  out = read_file(*this / "stdout");
+  err = read_file(*this / "stderr");
+  return WEXITSTATUS(status);
 }
 
 Config Workspace::config(const std::string& nodes,

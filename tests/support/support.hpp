@@ -25,6 +25,12 @@ double largest_difference(const Matrix& a, const Matrix& b);
 /// xtensor's operators would capture Catch2's own in `CHECK(a == b)`.
 inline bool same(const Matrix& a, const Matrix& b) { return a == b; }
 
+/// A .npy file with this header and these bytes. `shape` is such as "2, 3".
+std::string npy_file(const std::string& type, bool fortran, const std::string& shape,
+                     std::string_view data);
+/// Each position of a .npy file's first axis as a row.
+Matrix read_items(const fs::path& file);
+
 /// Runs `body` at each SIMD level that this build and CPU have.
 void for_each_simd_level(const std::function<void()>& body);
 
@@ -49,7 +55,7 @@ void check_mentions(const std::string& text, const std::vector<std::string>& par
 struct Output {
   fs::path folder;
 
-  Matrix saved(const std::string& node) const { return read_matrix(folder / node / "data.npy"); }
+  Matrix saved(const std::string& node) const { return read_items(folder / node / "data.npy"); }
   Matrix dictionary(const std::string& node) const {
     return read_matrix(folder / node / "dictionary.npy");
   }
@@ -70,6 +76,8 @@ class Workspace {
   fs::path operator/(const std::string& name) const { return root_ / name; }
   void put(const std::string& name, const Matrix& matrix) const;
   void put(const std::string& name, const std::string& bytes) const;
+  /// The values as a .npy array of this shape.
+  void put(const std::string& name, const Matrix& values, const std::vector<size_t>& shape) const;
 
   Config config(const std::string& nodes, const std::vector<std::string>& overrides = {}) const;
   Output run(const std::string& nodes, const std::vector<std::string>& overrides = {},
@@ -92,6 +100,15 @@ class Workspace {
 
   fs::path root_;
   int runs_ = 0;
+};
+
+/// A workspace in which the program itself is called.
+struct Shell : Workspace {
+  /// Runs `before sparseflow arguments` there, and returns its exit status.
+  int call(const std::string& arguments, const std::string& before = "");
+
+  std::string out;
+  std::string err;
 };
 
 }  // namespace sparseflow::test
