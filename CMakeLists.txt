@@ -20,6 +20,7 @@ find_package(xtensor-blas REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
 pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
 pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET hdf5 libjpeg libzip matio zlib)
+pkg_check_modules(LBFGS REQUIRED IMPORTED_TARGET liblbfgs)
 pkg_check_modules(LIBAV REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswscale)
 
 # OpenCV's own CMake package needs all of its modules installed; three are enough here.
@@ -40,8 +41,8 @@ target_compile_options(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-er
 target_include_directories(sparseflow PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(sparseflow
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json xtensor
-  PRIVATE hwy::hwy PkgConfig::FFTW PkgConfig::FORMATS PkgConfig::LIBAV PkgConfig::TIFF
-          sparseflow_opencv TBB::tbb xtensor-blas)
+  PRIVATE hwy::hwy PkgConfig::FFTW PkgConfig::FORMATS PkgConfig::LBFGS PkgConfig::LIBAV
+          PkgConfig::TIFF sparseflow_opencv TBB::tbb xtensor-blas)
 target_precompile_headers(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/pipeline/registry.hpp>)
 
 include(CheckLanguage)

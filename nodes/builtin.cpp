@@ -1,8 +1,12 @@
 #include "nodes/builtin.hpp"
 
+#include "nodes/subspace/solver.hpp"
+
 namespace sparseflow {
 
-Registry builtin_nodes() {
+Registry builtin_nodes() { return builtin_nodes({}); }
+
+Registry builtin_nodes(const std::vector<subspace::SolverType>& more_solvers) {
   Registry registry;
   registry.add(load_frames_type());
   registry.add(load_vectors_type());
@@ -21,11 +25,14 @@ Registry builtin_nodes() {
   registry.add(subsample_type());
   registry.add(limit_type());
   registry.add(whiten_pca_type());
-  registry.add(subspace_infer_type());
+  registry.add(subspace_infer_type(more_solvers));
   registry.add(subspace_update_type());
+  registry.add(group_amplitudes_type());
   registry.add(llc_infer_type());
   registry.add(llc_update_type());
   registry.add(llc_encode_type());
+  registry.add(reconstruct_type());
+  registry.add(assemble_patches_type());
   registry.add(save_type());
   return registry;
 }

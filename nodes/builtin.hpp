@@ -4,8 +4,14 @@
 
 namespace sparseflow {
 
+namespace subspace {
+struct SolverType;
+}
+
 /// A registry with every node type below, to which a program may add its own.
 Registry builtin_nodes();
+/// The same, with further choices for the `solver` of `subspace_infer`.
+Registry builtin_nodes(const std::vector<subspace::SolverType>& more_solvers);
 
 NodeType load_frames_type();
 NodeType load_vectors_type();
@@ -24,11 +30,14 @@ NodeType shuffle_type();
 NodeType subsample_type();
 NodeType limit_type();
 NodeType whiten_pca_type();
-NodeType subspace_infer_type();
+NodeType subspace_infer_type(const std::vector<subspace::SolverType>& more_solvers);
 NodeType subspace_update_type();
+NodeType group_amplitudes_type();
 NodeType llc_infer_type();
 NodeType llc_update_type();
 NodeType llc_encode_type();
+NodeType reconstruct_type();
+NodeType assemble_patches_type();
 NodeType save_type();
 
 }  // namespace sparseflow

@@ -65,7 +65,7 @@ struct Vectors {
 
 /// Undoes a fitted change of basis: the vector that went in is `mean + values · directions`.
 struct LinearMap {
-  Matrix mean = zeros(0, 0);  ///< One row.
+  Matrix mean = zeros(0, 0);  ///< One row, whose length is known before the fit.
   Matrix directions = zeros(0, 0);
 };
 
@@ -86,6 +86,7 @@ struct Codes {
   SparseRows coefficients;
   std::vector<float> errors;  ///< Each sample's residual length.
   /// A coder's own copy of the batch in an accelerator's memory, for the learner that it feeds.
+  /// If nothing else reads them, `coefficients` then has only the first few rows.
   /// A learner empties its inbox before a checkpoint, so this is never saved.
   std::shared_ptr<const void> on_device;
 };

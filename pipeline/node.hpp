@@ -28,6 +28,7 @@ struct Step {
   std::string name;
   std::string type;
   Params params;
+  std::shared_ptr<const Step> dictionary{};  ///< Of a coder that does not feed it.
 };
 
 /// What is known about an edge before anything runs.
@@ -36,9 +37,10 @@ struct Stream {
   /// Rows, columns and channels of the first frame, or of the patch that a vector holds. Empty for
   /// vectors that are not known to be pictures. A live source's rows and columns are 0.
   std::vector<size_t> shape;
-  size_t depth = 1;      ///< The frames in a patch.
-  size_t dimension = 0;  ///< The length of a vector or an atom.
-  size_t atoms = 0;      ///< Of a dictionary or its codes.
+  std::vector<size_t> frame_shape;  ///< Of the first frame that vectors were cut from.
+  size_t depth = 1;                 ///< The frames in a patch.
+  size_t dimension = 0;             ///< The length of a vector or an atom.
+  size_t atoms = 0;                 ///< Of a dictionary or its codes.
   size_t group_size = 1;
   std::shared_ptr<const Catalog> catalog;
   bool brightness = true;  ///< False once a filter has taken the pixels off the scale of 0..1.
@@ -49,9 +51,9 @@ struct Stream {
   std::vector<std::shared_ptr<const LinearMap>> maps;
 
   // Of a dictionary:
-  std::string source;               ///< The path that it was loaded from.
-  Step coder;                       ///< The node that coded its training samples, if known,
-  std::vector<Step> preprocessing;  ///< and the nodes above that one.
+  std::string source;                      ///< The path that it was loaded from.
+  Step coder;                              ///< The node that coded its training samples, if known,
+  std::vector<std::string> preprocessing;  ///< and what had been done to them.
 
   /// The name of an item's file, for messages.
   std::string file_of(const Origin& origin) const {

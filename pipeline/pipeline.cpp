@@ -102,6 +102,7 @@ void Pipeline::open(size_t node) {
                       setup.input.dimension, setup.params().text("validate"),
                       output(*links.validate).dimension);
     }
+    if (!links.feeds_dictionary) setup.step.dictionary = share(setups_[*links.dictionary].step);
     setup.learner_reads = links.feeds_dictionary;
     setup.others_read = links.consumers.size() > (links.feeds_dictionary ? 1U : 0U);
     setup.output.atoms = dictionary.atoms;

@@ -9,6 +9,7 @@ void describe_cut(Setup& setup, std::vector<size_t> shape, size_t dimension) {
     throw DataError("its vectors would have {} values, but the limit is {}", dimension,
                     kMaxDimension);
   }
+  setup.output.frame_shape = setup.input.shape;
   setup.output.shape = std::move(shape);
   setup.output.dimension = dimension;
   setup.output.cut_by = setup.step.type;

@@ -1,5 +1,6 @@
 #include "nodes/learning/learner_base.hpp"
 
+#include "nodes/learning/preprocessing.hpp"
 #include "nodes/numeric/kernels.hpp"
 
 namespace sparseflow {
@@ -43,12 +44,16 @@ LearnerBase::LearnerBase(Setup& setup, const std::string& fresh, size_t usual_at
   }
   counts_ = init_->counts;
   setup.output.coder = init_->coder;
+  compare_preprocessing(setup, std::span(setup.upstream).first(setup.upstream.size() - 1),
+                        init_->preprocessing);
 }
 
-void LearnerBase::describe(Setup& setup, size_t group_size) {
+void LearnerBase::describe(Setup& setup, size_t group_size, Step encoder) {
+  setup.output.preprocessing =
+      value_steps(std::span(setup.upstream).first(setup.upstream.size() - 1));
   setup.output.atoms = atoms_;
   setup.output.group_size = group_size;
-  recipe_ = {setup.step, setup.upstream, setup.input};
+  recipe_ = {setup.step, setup.upstream, setup.input, std::move(encoder)};
 }
 
 void LearnerBase::count(const Codes& batch, bool any_code) {
@@ -73,7 +78,7 @@ void LearnerBase::finish() {
 }
 
 void LearnerBase::write(const std::filesystem::path& folder) const {
-  write_model(folder, *dictionary(), recipe_, counts_);
+  write_model(folder, *dictionary(), recipe_, counts_, rate());
 }
 
 void LearnerBase::persist(Archive& archive) {

@@ -20,17 +20,21 @@ class LearnerBase : public Learner {
  protected:
   LearnerBase(Setup& setup, const std::string& fresh, size_t usual_atoms);
 
-  /// Ends the constructor, once all parameters are resolved.
-  void describe(Setup& setup, size_t group_size);
+  /// Ends the constructor, once all parameters are resolved. `encoder` is for `encode.json`.
+  void describe(Setup& setup, size_t group_size, Step encoder);
 
   size_t atoms() const { return atoms_; }
   size_t dimension() const { return dimension_; }
   const std::optional<Model>& init() const { return init_; }
+  const Stream& input() const { return recipe_.input; }
   TrainingCounts& counts() { return counts_; }
 
   /// Counts a batch. Throws if the stream's first non-zero samples all have empty codes; blank
   /// samples, such as a film's black opening, are not held against the settings.
   void count(const Codes& batch, bool any_code);
+  bool any_code() const { return any_code_; }
+  /// A learning rate to save with the model.
+  virtual std::optional<double> rate() const { return std::nullopt; }
   /// The cause and the cure of empty codes.
   virtual std::string why_no_codes() const = 0;
 

@@ -2,6 +2,7 @@
 
 #include "nodes/files/npy.hpp"
 #include "nodes/learning/mosaic.hpp"
+#include "nodes/learning/preprocessing.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/vectors/pca.hpp"
 #include "pipeline/json.hpp"
@@ -12,10 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kFormatVersion = 1;
-
-Json step_json(const Step& step) {
-  return {{"name", step.name}, {"type", step.type}, {"parameters", json_of(step.params)}};
-}
 
 Matrix read_atoms(const fs::path& file, const VectorFile::Options& options) {
   VectorFile reader(file, options);
@@ -44,6 +41,9 @@ void read_description(const Json& json, Model& model) {
   model.group_size = whole("group_size", 1);
   model.counts = {whole("samples_seen", 0), whole("batches_seen", 0)};
   model.scale = std::get<double>(read_value(Param::positive("scale", ""), json.at("scale"), {}));
+  if (json.contains("rate"))
+    model.rate = std::get<double>(read_value(Param::positive("rate", ""), json["rate"], {}));
+  model.preprocessing = value_steps(json.value("preprocessing", Json::array()));
   model.coder.type = json.at("coder").at("type");
   for (const auto& item : json.at("coder").at("parameters").items()) {
     if (item.value().is_number()) model.coder.params.set(item.key(), item.value().get<double>());
@@ -54,34 +54,41 @@ void read_description(const Json& json, Model& model) {
 
 }  // namespace
 
+std::vector<size_t> patch_shape(const Stream& vectors) {
+  std::vector<size_t> shape = vectors.shape;
+  if (vectors.depth > 1 && !shape.empty()) shape.insert(shape.begin(), vectors.depth);
+  return shape;
+}
+
 void write_model(const fs::path& folder, const Dictionary& dictionary, const Recipe& recipe,
-                 const TrainingCounts& counts) {
+                 const TrainingCounts& counts, std::optional<double> rate) {
   const Matrix& atoms = dictionary.atoms;
   if (first_not_finite({atoms.data(), atoms.size()}) < atoms.size()) {
     throw DataError("learning diverged: the dictionary has values beyond the range of float32");
   }
   write_npy(folder / "dictionary.npy", atoms);
-  std::vector<size_t> patch_shape = recipe.input.shape;
-  if (recipe.input.depth > 1) patch_shape.insert(patch_shape.begin(), recipe.input.depth);
   const Matrix pictures = mapped_back(atoms, recipe.input.maps, true);
-  write_file(folder / "dictionary.png", mosaic_png(pictures, dictionary.group_size, patch_shape));
+  write_file(folder / "dictionary.png",
+             mosaic_png(pictures, dictionary.group_size, patch_shape(recipe.input)));
 
   Json preprocessing = Json::array();
   for (const Step& step : std::span(recipe.upstream).first(recipe.upstream.size() - 1)) {
     preprocessing.push_back(step_json(step));
   }
-  const Json model{{"format_version", kFormatVersion},
-                   {"learner", recipe.learner.type},
-                   {"parameters", json_of(recipe.learner.params)},
-                   {"atoms", atoms.shape(0)},
-                   {"dimension", atoms.shape(1)},
-                   {"group_size", dictionary.group_size},
-                   {"scale", dictionary.scale},
-                   {"samples_seen", counts.samples},
-                   {"batches_seen", counts.batches},
-                   {"patch_shape", patch_shape},
-                   {"coder", step_json(recipe.upstream.back())},
-                   {"preprocessing", preprocessing}};
+  Json model{{"format_version", kFormatVersion},
+             {"learner", recipe.learner.type},
+             {"parameters", json_of(recipe.learner.params)},
+             {"atoms", atoms.shape(0)},
+             {"dimension", atoms.shape(1)},
+             {"group_size", dictionary.group_size},
+             {"scale", dictionary.scale},
+             {"samples_seen", counts.samples},
+             {"batches_seen", counts.batches},
+             {"patch_shape", patch_shape(recipe.input)},
+             {"coder", step_json(recipe.upstream.back())},
+             {"preprocessing", preprocessing}};
+  if (rate) model["rate"] = *rate;
+  write_encode_config(folder, recipe.upstream, recipe.encoder);
   write_file(folder / "model.json", json_text(model, 2));
 }
 

@@ -18,11 +18,15 @@ struct Recipe {
   Step learner;
   std::vector<Step> upstream;  ///< From the source to the learner's coder.
   Stream input;
+  Step encoder;  ///< The node that codes new data.
 };
 
-/// Writes `dictionary.npy`, `dictionary.png` and `model.json`.
+/// (Frames,) rows, columns and channels of the pictures that the vectors stand for, if any.
+std::vector<size_t> patch_shape(const Stream& vectors);
+
+/// Writes `dictionary.npy`, `dictionary.png`, `model.json` and `encode.json`.
 void write_model(const std::filesystem::path& folder, const Dictionary& dictionary,
-                 const Recipe& recipe, const TrainingCounts& counts);
+                 const Recipe& recipe, const TrainingCounts& counts, std::optional<double> rate);
 
 /// A dictionary from disk. A bare array has only its atoms.
 struct Model {
@@ -31,6 +35,8 @@ struct Model {
   std::optional<double> scale;
   TrainingCounts counts;
   Step coder;
+  std::vector<std::string> preprocessing;
+  std::optional<double> rate;  ///< The one that the gradient rule had reached.
 };
 
 /// Reads a learner's output folder or a matrix.

@@ -1,5 +1,6 @@
 #include "nodes/builtin.hpp"
 #include "nodes/learning/model.hpp"
+#include "nodes/learning/preprocessing.hpp"
 #include "nodes/llc/local_coder.hpp"
 #include "nodes/numeric/kernels.hpp"
 
@@ -34,6 +35,7 @@ class LlcInfer final : public Coder {
   explicit LlcInfer(Setup& setup)
       : sigma_(setup.params().number("sigma")), lambda_(setup.params().number("lambda")) {
     setup.output.group_size = 1;
+    compare_preprocessing(setup);
   }
 
   Encode bind(const DictionaryPtr& dictionary) const override {
@@ -57,6 +59,7 @@ class LlcEncode final : public Coder {
                         neighbors_, setup.params().text("dictionary"), setup.dictionary.atoms);
     }
     setup.output.group_size = 1;
+    compare_preprocessing(setup);
   }
 
   Encode bind(const DictionaryPtr& dictionary) const override {

@@ -33,7 +33,9 @@ class LlcUpdate final : public LearnerBase {
       throw ConfigError(R"("init_samples" is {}, but k-means needs at least the {} of "atoms")",
                         start_samples_, atoms());
     }
-    describe(setup, 1);
+    Step encoder{"", "llc_encode", {}};
+    if (atoms() < 5) encoder.params.resolve("neighbors", atoms());
+    describe(setup, 1, encoder);
   }
 
   size_t start_samples() const override {

@@ -101,6 +101,12 @@ void multiply(Operand a, Operand b, View c, float alpha, float beta) {
   });
 }
 
+void multiply_symmetric(ViewOf<const double> a, std::span<const double> x, std::span<double> y) {
+  prepare_blas();
+  cxxblas::symv<int>(cxxblas::RowMajor, cxxblas::Upper, a.rows, 1.0, a.data, a.stride, x.data(), 1,
+                     0.0, y.data(), 1);
+}
+
 void for_gram_tiles(Operand a, const std::function<void(ConstView, size_t, size_t)>& use) {
   constexpr size_t kTile = 128;
   constexpr size_t kStride = kTile + 16;  // A power of two would make columns share cache sets.

@@ -34,6 +34,9 @@ inline OperandOf<double> transposed(ViewOf<const double> view) { return {view, t
 /// c = alpha a b + beta c.
 void multiply(Operand a, Operand b, View c, float alpha = 1, float beta = 0);
 
+/// y = a x, given the upper triangle of a symmetric `a`.
+void multiply_symmetric(ViewOf<const double> a, std::span<const double> x, std::span<double> y);
+
 /// Computes a aᵀ in parallel, handing each tile to `use(tile, first row, first column)`.
 void for_gram_tiles(Operand a, const std::function<void(ConstView, size_t, size_t)>& use);
 

@@ -23,6 +23,7 @@ class LoadDictionary final : public DictionarySource {
     setup.output.group_size = group_size;
     setup.output.source = path;
     setup.output.coder = model.coder;
+    setup.output.preprocessing = model.preprocessing;
     dictionary_ = share(Dictionary{.atoms = std::move(model.atoms),
                                    .group_size = group_size,
                                    .scale = model.scale.value_or(1)});

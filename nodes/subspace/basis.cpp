@@ -13,16 +13,6 @@ namespace {
 /// this share of the largest.
 constexpr double kRankCut = 1e-3;
 
-std::vector<double> gram_of(ConstView rows) {
-  const size_t n = rows.rows;
-  std::vector<double> gram(n * n);
-  for (size_t i = 0; i < n; ++i) {
-    for (size_t j = 0; j <= i; ++j)
-      gram[i * n + j] = gram[j * n + i] = dot(rows.row(i), rows.row(j));
-  }
-  return gram;
-}
-
 /// out = mixing rows, summed in double because the terms may nearly cancel.
 void mix_rows(const double* mixing, ConstView rows, View out) {
   std::vector<double> sum(rows.cols);
@@ -80,6 +70,25 @@ float map_to_unit_norm(ConstView atoms, double* to_atoms, double* from_atoms) {
 }
 
 }  // namespace
+
+std::vector<double> gram_of(ConstView rows) {
+  const size_t n = rows.rows;
+  std::vector<double> gram(n * n);
+  for (size_t i = 0; i < n; ++i) {
+    for (size_t j = 0; j <= i; ++j)
+      gram[i * n + j] = gram[j * n + i] = dot(rows.row(i), rows.row(j));
+  }
+  return gram;
+}
+
+double singular_ratio(ConstView rows) {
+  std::vector<double> gram = gram_of(rows);
+  std::vector<double> vectors;
+  const double largest = largest_eigenvalue(gram, vectors, rows.rows);
+  double least = largest;
+  for (size_t i = 0; i < rows.rows; ++i) least = std::min(least, gram[i * (rows.rows + 1)]);
+  return least > 0 ? std::sqrt(least / largest) : 0;
+}
 
 Basis::Basis(const Dictionary& dictionary, Energy energy)
     : group_size(dictionary.group_size),

@@ -1,27 +1,35 @@
 #include <algorithm>
 
 #include "nodes/builtin.hpp"
+#include "nodes/learning/preprocessing.hpp"
+#include "nodes/numeric/kernels.hpp"
 #include "nodes/subspace/cuda/backend.hpp"
 #include "nodes/subspace/solver.hpp"
 
 namespace sparseflow {
 namespace {
 
-Coder::Result summarize(subspace::Solution solution) {
+Coder::Result summarize(subspace::Solution solution, const Matrix& samples) {
+  if (solution.reports.size() != samples.shape(0))
+    throw DataError("its solver did not report on every vector");
   Coder::Result result;
   double energy = 0;
   double active = 0;
   double worst_gap = 0;
   double unconverged = 0;
+  double noise = 0;
   for (const subspace::SampleReport& report : solution.reports) {
     energy += report.energy;
+    noise += std::pow(double{report.error}, 2);
     active += report.active_groups;
     worst_gap = std::max<double>(worst_gap, report.gap);
     unconverged += report.certified ? 0 : 1;
     result.codes.errors.push_back(report.error);
   }
   const auto count = static_cast<double>(solution.reports.size());
-  result.figures = {energy / count, active / count, worst_gap, unconverged};
+  const double snr =
+      noise > 0 ? 10 * std::log10(squared_length({samples.data(), samples.size()}) / noise) : 0;
+  result.figures = {energy / count, snr, active / count, worst_gap, unconverged};
   result.codes.coefficients = std::move(solution.coefficients);
   result.codes.on_device = std::move(solution.on_device);
   return result;
@@ -29,11 +37,11 @@ Coder::Result summarize(subspace::Solution solution) {
 
 class SubspaceInfer final : public Coder {
  public:
-  explicit SubspaceInfer(Setup& setup)
+  SubspaceInfer(Setup& setup, subspace::SolverType solver)
       : options_{setup.params().number("lambda"),
-                 setup.params().text("energy") == "E1" ? subspace::Energy::e1
-                                                       : subspace::Energy::e2,
+                 subspace::energy_named(setup.params().text("energy")),
                  setup.params().number("tolerance")},
+        solver_(std::move(solver)),
         cuda_(setup.params().text("device") == "cuda"),
         download_(setup.others_read),
         keep_on_device_(setup.learner_reads) {
@@ -43,22 +51,26 @@ class SubspaceInfer final : public Coder {
           "certify",
           options_.tolerance);
     }
+    if (cuda_ && solver_.name != "coordinate")
+      throw ConfigError(R"(the solver {} runs only with "device": "cpu")", solver_.name);
     if (cuda_) subspace::require_cuda(setup.dictionary.atoms, setup.dictionary.group_size);
     setup.waits = cuda_;
+    compare_preprocessing(setup);
   }
 
   Encode bind(const DictionaryPtr& dictionary) const override {
     const std::shared_ptr solver = cuda_ ? subspace::cuda_solver(*dictionary, options_, download_)
-                                         : subspace::coordinate_solver(*dictionary, options_);
+                                         : solver_.make(*dictionary, options_);
     return [this, solver](const Vectors& batch) {
       subspace::Solution solution = solver->solve(batch.values);
       if (!keep_on_device_) solution.on_device.reset();
-      return summarize(std::move(solution));
+      return summarize(std::move(solution), batch.values);
     };
   }
 
  private:
   subspace::SolverOptions options_;
+  subspace::SolverType solver_;
   bool cuda_;
   bool download_;
   bool keep_on_device_;
@@ -66,38 +78,55 @@ class SubspaceInfer final : public Coder {
 
 }  // namespace
 
-NodeType subspace_infer_type() {
+NodeType subspace_infer_type(const std::vector<subspace::SolverType>& more_solvers) {
+  std::vector<subspace::SolverType> solvers{{"coordinate", subspace::coordinate_solver},
+                                            subspace::lbfgs_solver()};
+  for (const subspace::SolverType& solver : more_solvers) {
+    if (std::ranges::count(solvers, solver.name, &subspace::SolverType::name) > 0) {
+      throw ConfigError("the solver \"{}\" is already registered", solver.name);
+    }
+    solvers.push_back(solver);
+  }
   return {
       .name = "subspace_infer",
       .help = "Finds each vector's group-sparse code, certified by the duality gap.",
       .inputs = {Kind::vectors},
       .output = Kind::codes,
       .needs_dictionary = true,
-      .params =
-          {Param::positive("lambda", "The weight of the sparsity penalty.")
-               .with_default(1.0)
-               .inherited(),
-           Param::choice("energy", {"E2", "E1"},
-                         "E2 penalises each group's part of the reconstruction, E1 its "
-                         "coefficients.")
-               .with_default("E2")
-               .inherited(),
-           Param::choice("solver", {"coordinate"}, "The optimiser.").with_default("coordinate"),
-           Param::positive("tolerance", "The relative duality gap that every vector must reach.")
-               .with_default(1e-3),
-           batch_param(), lag_param(),
-           Param::choice("device", {"cpu", "cuda"},
-                         "Where it runs, and with it the learner that it feeds. A GPU wants "
-                         "batches of thousands.")
-               .with_default("cpu")},
+      .params = {Param::positive("lambda", "The weight of the sparsity penalty.")
+                     .with_default(1.0)
+                     .inherited(),
+                 Param::choice("energy", {"E2", "E1"},
+                               "E2 penalises each group's part of the reconstruction, E1 its "
+                               "coefficients.")
+                     .with_default("E2")
+                     .inherited(),
+                 Param::choice("solver", names_of(solvers),
+                               "The optimiser. lbfgs is the original model's, and much slower.")
+                     .with_default("coordinate"),
+                 Param::positive("tolerance",
+                                 "The relative duality gap that every vector must reach.")
+                     .with_default(1e-3),
+                 batch_param(), lag_param(), validate_param(), validate_every_param(),
+                 Param::choice("device", {"cpu", "cuda"},
+                               "Where it runs, and with it the learner that it feeds. A GPU wants "
+                               "batches of thousands.")
+                     .with_default("cpu")},
       .figures =
           {{"energy", Figure::Total::mean, "The mean energy."},
+           {"snr", Figure::Total::mean, "The vectors' power over the residuals', in decibels."},
            {"active_groups", Figure::Total::mean, "The mean number of groups in a code."},
            {"worst_gap", Figure::Total::max, "The largest relative duality gap."},
            {"unconverged", Figure::Total::sum, "Vectors that missed the tolerance.",
             "codes missed the tolerance; whiten or normalize the vectors, or raise lambda or "
-            "tolerance"}},
-      .create = construct<SubspaceInfer>};
+            "tolerance"},
+           {"held_out_energy", Figure::Total::last,
+            "With validate: the mean energy of its vectors."}},
+      .create = [solvers](Setup& setup) {
+        const std::string& name = setup.params().text("solver");
+        return std::make_unique<SubspaceInfer>(
+            setup, *std::ranges::find(solvers, name, &subspace::SolverType::name));
+      }};
 }
 
 }  // namespace sparseflow

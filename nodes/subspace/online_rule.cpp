@@ -1,5 +1,3 @@
-#include "nodes/subspace/online_rule.hpp"
-
 #include <algorithm>
 #include <numeric>
 
@@ -7,6 +5,7 @@
 #include "nodes/numeric/linalg.hpp"
 #include "nodes/subspace/basis.hpp"
 #include "nodes/subspace/math.hpp"
+#include "nodes/subspace/update_rule.hpp"
 #include "pipeline/parallel.hpp"
 
 namespace sparseflow::subspace {
@@ -32,7 +31,7 @@ void accumulate(const SparseRows& weights, ConstView rows, float factor, float d
   });
 }
 
-class CpuOnlineRule final : public OnlineRule {
+class CpuOnlineRule final : public UpdateRule {
  public:
   CpuOnlineRule(size_t block, double lambda)
       : block_(block), scale_(static_cast<float>(1 / lambda)) {}
@@ -69,7 +68,7 @@ class CpuOnlineRule final : public OnlineRule {
     return share(Dictionary{.atoms = state_.atoms, .group_size = group_size});
   }
 
-  void edit(const std::function<void(OnlineState&)>& change) override { change(state_); }
+  void edit(const std::function<void(RuleState&)>& change) override { change(state_); }
 
  private:
   /// One product gives B - C Q for the whole panel. Each block then corrects its own rows of that
@@ -102,12 +101,12 @@ class CpuOnlineRule final : public OnlineRule {
 
   size_t block_;
   float scale_;
-  OnlineState state_;
+  RuleState state_;
 };
 
 }  // namespace
 
-std::unique_ptr<OnlineRule> cpu_online_rule(size_t block, double lambda) {
+std::unique_ptr<UpdateRule> cpu_online_rule(size_t block, double lambda) {
   return std::make_unique<CpuOnlineRule>(block, lambda);
 }
 

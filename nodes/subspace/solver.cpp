@@ -136,10 +136,7 @@ class BlockSolve {
         planar[first + m] = m * packed_.slots + g;
         weights[first + m] = u[planar[first + m]];
       }
-      map_group(&weights[first], &basis_.to_atoms[g * size * size], size, standard_.lambda,
-                &code.values[first]);
-      map_group(&code.values[first], &basis_.from_atoms[g * size * size], size,
-                1 / standard_.lambda, &weights[first]);
+      basis_.settle(g, standard_.lambda, &weights[first], &code.values[first]);
     }
     for (size_t k = 0; k < planar.size(); ++k) u[planar[k]] = weights[k];
     subtract_rows(scaled_.row(i), packed_.rows, planar, weights, residual);

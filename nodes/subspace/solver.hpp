@@ -24,9 +24,19 @@ class Solver {
   virtual Solution solve(ConstView samples) const = 0;
 };
 
+/// A choice for the `solver` of `subspace_infer`. `make` is called for each snapshot of the
+/// dictionary.
+struct SolverType {
+  std::string name;
+  std::function<std::unique_ptr<Solver>(const Dictionary&, const SolverOptions&)> make;
+};
+
 /// Greedy block coordinate descent on the CPU.
 std::unique_ptr<Solver> coordinate_solver(const Dictionary& dictionary,
                                           const SolverOptions& options);
+
+/// L-BFGS on a smoothed norm.
+SolverType lbfgs_solver();
 
 Standard standard_of(const SolverOptions& options, const Basis& basis);
 

@@ -35,6 +35,7 @@ class WhitenPca final : public Stateful {
       : kept_(setup.keep([&] { return read_from(setup.params()); })), whitening_(kept_->whitening) {
     Params& params = setup.params();
     const size_t dimension = setup.input.dimension;
+    if (whitening_.mean.size() == 0) whitening_.mean = zeros(1, dimension);
     setup.output.maps = setup.input.maps;
     setup.output.maps.emplace_back(kept_, &whitening_);
     if (params.has("from")) {

@@ -69,7 +69,7 @@ TEST_CASE("polar: a hand-worked matrix, and one without full rank") {
 }
 
 /// The rule as written on paper, on dense codes.
-void plain_online_step(subspace::OnlineState& state, const Matrix& codes, const Matrix& samples,
+void plain_online_step(subspace::RuleState& state, const Matrix& codes, const Matrix& samples,
                        size_t size) {
   const size_t atoms = codes.shape(1);
   for (size_t j = 0; j < atoms; ++j) {
@@ -97,10 +97,10 @@ TEST_CASE("online rule: agrees with the plain loop") {
   const size_t dimension = GENERATE(30, 150);
   const std::string device = GENERATE(from_range(devices()));
   CAPTURE(size, dimension, device);
-  subspace::OnlineState plain(orthonormal_groups(150, dimension, size, 1));
+  subspace::RuleState plain(orthonormal_groups(150, dimension, size, 1));
   const auto rule =
       device == "cuda" ? subspace::cuda_online_rule(size) : subspace::cpu_online_rule(size, 0.5);
-  rule->edit([&](subspace::OnlineState& state) { state = plain; });
+  rule->edit([&](subspace::RuleState& state) { state = plain; });
   for (std::uint64_t t = 0; t < 2; ++t) {
     Vectors samples(300, dimension);
     samples.values = random_matrix(300, dimension, 10 + t);

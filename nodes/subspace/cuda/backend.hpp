@@ -3,20 +3,20 @@
 // The GPU's solver and update rule. Their calls block until the device has finished, each calling
 // thread on a stream of its own. This header needs no CUDA toolkit.
 
-#include "nodes/subspace/online_rule.hpp"
 #include "nodes/subspace/solver.hpp"
+#include "nodes/subspace/update_rule.hpp"
 
 namespace sparseflow::subspace {
 
 /// Throws a ConfigError unless this build and this machine can code with such a dictionary.
 void require_cuda(size_t atoms, size_t group_size);
 
-/// Without `download`, solutions have their coefficients only on the device.
+/// Without `download`, only the first few codes of a solution come to the host.
 std::unique_ptr<Solver> cuda_solver(const Dictionary& dictionary, const SolverOptions& options,
                                     bool download = true);
 
 /// It learns from the codes of a `cuda_solver`, which leaves them on the device, and does not touch
 /// the device until it is used.
-std::unique_ptr<OnlineRule> cuda_online_rule(size_t block);
+std::unique_ptr<UpdateRule> cuda_online_rule(size_t block);
 
 }  // namespace sparseflow::subspace

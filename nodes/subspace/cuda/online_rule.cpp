@@ -11,7 +11,7 @@ using cuda::Array;
 
 constexpr size_t kPanel = 32;  ///< Atoms whose targets come from one matrix product.
 
-class CudaOnlineRule final : public OnlineRule {
+class CudaOnlineRule final : public UpdateRule {
  public:
   explicit CudaOnlineRule(size_t block) : block_(block) {}
 
@@ -53,8 +53,8 @@ class CudaOnlineRule final : public OnlineRule {
     return share(std::move(dictionary));
   }
 
-  void edit(const std::function<void(OnlineState&)>& change) override {
-    OnlineState state(uninitialized(count_, dimension_));
+  void edit(const std::function<void(RuleState&)>& change) override {
+    RuleState state(uninitialized(count_, dimension_));
     atoms_.download(state.atoms.data());
     code_products_.download(state.code_products.data());
     sample_products_.download(state.sample_products.data());
@@ -78,7 +78,7 @@ class CudaOnlineRule final : public OnlineRule {
 
 }  // namespace
 
-std::unique_ptr<OnlineRule> cuda_online_rule(size_t block) {
+std::unique_ptr<UpdateRule> cuda_online_rule(size_t block) {
   return std::make_unique<CudaOnlineRule>(block);
 }
 

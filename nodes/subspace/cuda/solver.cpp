@@ -12,6 +12,9 @@ namespace {
 
 using cuda::Array;
 
+/// The codes of each batch that a learner on the GPU still gets, for its usage statistics.
+constexpr size_t kTalliedCodes = 64;
+
 /// The same iterative refinement as on the CPU, with the whole batch in each pass.
 class CudaSolver final : public Solver {
  public:
@@ -50,7 +53,8 @@ class CudaSolver final : public Solver {
     batch->seconds =
         std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
     solution.reports = reports.to_vector();
-    if (download_) solution.coefficients = download(batch->codes, solution.reports);
+    const size_t wanted = download_ ? samples.rows : std::min(samples.rows, kTalliedCodes);
+    solution.coefficients = download(batch->codes, std::span(solution.reports).first(wanted));
     cuda::scale_rows(batch->codes.data(), samples.rows, atoms_, 1 / problem_.standard.lambda,
                      nullptr);
     cuda::synchronize();
@@ -118,7 +122,7 @@ class CudaSolver final : public Solver {
     }
   }
 
-  SparseRows download(const Array<float>& codes, const std::vector<SampleReport>& reports) const {
+  SparseRows download(const Array<float>& codes, std::span<const SampleReport> reports) const {
     SparseRows sparse;
     for (const SampleReport& report : reports) {
       sparse.offsets.push_back(sparse.offsets.back() + report.active_groups * problem_.group_size);
