@@ -1,4 +1,4 @@
-"""Remakes the sample photos and pan.mp4 beside this script.
+"""Remakes the sample photos, the movies and noisy.png beside this script.
 
 Needs scikit-image, whose package holds the photos, and ffmpeg with libx264.
 """
@@ -16,6 +16,7 @@ HERE = Path(__file__).resolve().parent
 PHOTOS = ("camera", "astronaut", "grass", "chelsea", "coffee", "gravel")
 WIDTH, HEIGHT = 320, 240
 FRAMES_PER_SHOT = 16
+DRIFT_SIZE, DRIFT_FRAMES = (128, 96), 48
 
 
 def pan(photo: NDArray[np.uint8], backwards: bool) -> Iterator[bytes]:
@@ -26,17 +27,43 @@ def pan(photo: NDArray[np.uint8], backwards: bool) -> Iterator[bytes]:
         yield photo[top : top + HEIGHT, left : left + WIDTH].tobytes()
 
 
+def drift(photo: NDArray[np.uint8], shot: int) -> Iterator[bytes]:
+    """Takes a small window around a circle at a pixel a frame, so that things move every way."""
+    picture = Image.fromarray(photo)
+    for angle in np.linspace(0, 2 * np.pi, DRIFT_FRAMES, endpoint=False):
+        radius = DRIFT_FRAMES / (2 * np.pi)
+        left, top = 100 + radius * np.cos(angle), 20 + radius * np.sin(angle) * (-1) ** shot
+        # At half size, a shift by a fraction of a pixel does not blur.
+        yield picture.resize(
+            DRIFT_SIZE, box=(2 * left - 120, 2 * top, 2 * left + 136, 2 * top + 192)
+        ).tobytes()
+
+
+def write_movie(name: str, size: tuple[int, int], frames: list[bytes]) -> None:
+    source = f"-f rawvideo -pix_fmt rgb24 -s {size[0]}x{size[1]} -r 12 -i -"
+    coding = "-c:v libx264 -preset veryslow -crf 10 -pix_fmt yuv420p -colorspace smpte170m"
+    command = f"ffmpeg -v error -y {source} {coding} -movflags +faststart -bitexact".split()
+    subprocess.run([*command, HERE / name], input=b"".join(frames), check=True)
+
+
+def write_noisy() -> None:
+    clean = data.camera()[40:296, 120:376]
+    noisy = clean + np.random.default_rng(0).normal(0, 25, clean.shape)
+    Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(HERE / "noisy.png")
+
+
 def main() -> None:
     (HERE / "photos").mkdir(exist_ok=True)
     frames: list[bytes] = []
+    slow: list[bytes] = []
     for shot, name in enumerate(PHOTOS):
         photo = Image.fromarray(getattr(data, name)())
         photo.save(HERE / "photos" / f"{name}.jpg", quality=95)
         frames.extend(pan(np.asarray(photo.convert("RGB")), backwards=shot % 2 == 1))
-    source = f"-f rawvideo -pix_fmt rgb24 -s {WIDTH}x{HEIGHT} -r 12 -i -"
-    coding = "-c:v libx264 -preset veryslow -crf 10 -pix_fmt yuv420p -colorspace smpte170m"
-    command = f"ffmpeg -v error -y {source} {coding} -movflags +faststart -bitexact".split()
-    subprocess.run([*command, HERE / "pan.mp4"], input=b"".join(frames), check=True)
+        slow.extend(drift(np.asarray(photo.convert("RGB")), shot))
+    write_movie("pan.mp4", (WIDTH, HEIGHT), frames)
+    write_movie("drift.mp4", DRIFT_SIZE, slow)
+    write_noisy()
 
 
 if __name__ == "__main__":

@@ -42,11 +42,45 @@ struct Spectrum {
   }
 };
 
-cv::Point peak_of(const cv::Mat& power) {
-  cv::Point peak;
-  cv::minMaxLoc(power, nullptr, nullptr, nullptr, &peak);
-  return peak;
-}
+/// The bins with over half of the peak's power, on the peak's side of the spectrum. A mean over
+/// them is steadier than the peak itself, which for a small filter is broad.
+struct Summit {
+  struct Bin {
+    cv::Point place;
+    cv::Point2d frequency;  ///< In cycles a pixel.
+    double weight;
+  };
+  cv::Point2d peak;
+  std::vector<Bin> bins;
+
+  explicit Summit(const cv::Mat& power) {
+    const auto frequency_at = [&](cv::Point place) {
+      return cv::Point2d(std::remainder(1.0 * place.x / power.cols, 1),
+                         std::remainder(1.0 * place.y / power.rows, 1));
+    };
+    double top = 0;
+    cv::Point place;
+    cv::minMaxLoc(power, nullptr, &top, nullptr, &place);
+    peak = frequency_at(place);
+    for (place.y = 0; place.y < power.rows; ++place.y) {
+      for (place.x = 0; place.x < power.cols; ++place.x) {
+        const double weight = power.at<float>(place) - top / 2;
+        if (weight > 0 && frequency_at(place).dot(peak) > 0)
+          bins.push_back({place, frequency_at(place), weight});
+      }
+    }
+  }
+
+  /// The angle by which planes of `a` lead those of `b` that lie `shift` before them, in degrees.
+  double lead(const Spectrum& a, const Spectrum& b, size_t shift) const {
+    Complex product;
+    for (size_t i = shift; i < a.planes.size(); ++i) {
+      for (const Bin& bin : bins)
+        product += bin.weight * a.at(i, bin.place) * std::conj(b.at(i - shift, bin.place));
+    }
+    return product == Complex() ? NAN : std::arg(product) * kDegrees;
+  }
+};
 
 double wrapped(const cv::Mat& power, int x, int y) {
   return power.at<float>((y % power.rows + power.rows) % power.rows,
@@ -61,18 +95,6 @@ double power_at(const cv::Mat& power, cv::Point2d frequency) {
     return std::lerp(wrapped(power, low.x, y), wrapped(power, low.x + 1, y), bin.x - low.x);
   };
   return std::lerp(line(low.y), line(low.y + 1), bin.y - low.y);
-}
-
-/// In cycles a pixel, at the top of parabolas through the bin and its neighbours.
-cv::Point2d refined(const cv::Mat& power, cv::Point peak) {
-  const auto axis = [&](int dx, int dy, int bin, int size) {
-    const double before = wrapped(power, peak.x - dx, peak.y - dy);
-    const double after = wrapped(power, peak.x + dx, peak.y + dy);
-    const double curvature = 2.0 * power.at<float>(peak) - before - after;
-    return std::remainder((bin + (curvature > 0 ? 0.5 * (after - before) / curvature : 0)) / size,
-                          1);
-  };
-  return {axis(1, 0, peak.x, power.cols), axis(0, 1, peak.y, power.rows)};
 }
 
 /// Along the ray through the peak. NaN if the spectrum does not fall to half on both sides.
@@ -105,20 +127,23 @@ Tuning tuning_of(const Spectrum& spectrum, size_t channels) {
   tuning.row = centre.y / total;
   tuning.column = centre.x / total;
 
-  const cv::Point peak = peak_of(spectrum.power);
-  const cv::Point2d frequency = refined(spectrum.power, peak);
-  tuning.frequency = peak == cv::Point() ? 0 : cv::norm(frequency);
-  if (tuning.frequency == 0) return tuning;
+  const Summit summit(spectrum.power);
+  tuning.frequency = 0;
+  if (summit.bins.empty()) return tuning;
   // Rows count downwards, and the stripes lie across the frequency's direction.
-  const double angle = std::atan2(-frequency.x, -frequency.y) * kDegrees;
-  const double turned = std::fmod(angle + 360, 360);
-  tuning.orientation = std::fmod(turned, 180);
-  tuning.bandwidth = octaves_of(spectrum.power, frequency);
-  Complex advance;
-  for (size_t i = channels; i < spectrum.planes.size(); ++i)
-    advance += spectrum.at(i, peak) * std::conj(spectrum.at(i - channels, peak));
-  if (spectrum.planes.size() > channels)
-    tuning.temporal_frequency = std::arg(advance) * kDegrees / (turned < 180 ? -360 : 360);
+  const auto direction = [](cv::Point2d frequency) { return Complex(-frequency.y, -frequency.x); };
+  Complex doubled;
+  total = 0;
+  for (const Summit::Bin& bin : summit.bins) {
+    total += bin.weight;
+    tuning.frequency += bin.weight * cv::norm(bin.frequency);
+    doubled += std::polar(bin.weight, 2 * std::arg(direction(bin.frequency)));
+  }
+  tuning.frequency /= total;
+  tuning.orientation = std::fmod(std::arg(doubled) * kDegrees / 2 + 180, 180);
+  tuning.bandwidth = octaves_of(spectrum.power, summit.peak);
+  const bool along = std::cos(std::arg(direction(summit.peak)) - tuning.orientation / kDegrees) > 0;
+  tuning.temporal_frequency = summit.lead(spectrum, spectrum, channels) / (along ? -360 : 360);
   return tuning;
 }
 
@@ -135,14 +160,8 @@ std::vector<Tuning> measure_tuning(ConstView group, const std::vector<size_t>& p
         tuning_of(spectra.emplace_back(group.row(i), cv::Size(last[1], last[2]), last[0]), last[0]);
   }
   if (group.rows != 2) return tunings;
-  const cv::Point peak = peak_of(spectra[0].power + spectra[1].power);
-  Complex product;
-  for (size_t i = 0; i < spectra[0].planes.size(); ++i)
-    product += spectra[0].at(i, peak) * std::conj(spectra[1].at(i, peak));
-  if (product != Complex() && peak != cv::Point()) {
-    tunings[0].phase_difference = tunings[1].phase_difference =
-        std::abs(std::arg(product)) * kDegrees;
-  }
+  const double lead = Summit(spectra[0].power + spectra[1].power).lead(spectra[0], spectra[1], 0);
+  for (Tuning& tuning : tunings) tuning.phase_difference = std::abs(lead);
   return tunings;
 }
 

@@ -12,12 +12,13 @@ struct Tuning {
   double column = NAN;
   /// Of the stripes, in degrees anticlockwise from horizontal, from 0 to under 180.
   double orientation = NAN;
-  double frequency = NAN;  ///< At the spectrum's peak, in cycles a pixel.
+  double frequency = NAN;  ///< Around the spectrum's peak, in cycles a pixel.
   double bandwidth = NAN;  ///< Between the frequencies of half the peak's amplitude, in octaves.
   /// In cycles a frame; positive if the stripes move towards 90 degrees anticlockwise of their
   /// orientation.
   double temporal_frequency = NAN;
-  /// Between the two atoms of a pair, at the peak of their joint spectrum, from 0 to 180 degrees.
+  /// Between the two atoms of a pair, around the peak of their joint spectrum, from 0 to 180
+  /// degrees.
   double phase_difference = NAN;
 };
 

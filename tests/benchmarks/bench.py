@@ -10,36 +10,21 @@ from harness import (
     Array,
     Bench,
     Nodes,
-    Solved,
     Workload,
     coding_nodes,
-    energy_and_gap,
     learning_nodes,
     photo_patches,
     report,
     run_parts,
 )
+from peers import fista
 from scipy.sparse import csc_matrix
 from sklearn.cluster import KMeans
 from sources import arrays, pictures, preprocessing
+from subspaces import collapse, denoise, order, pairs, solvers, tiny
 from threadpoolctl import threadpool_info, threadpool_limits
 
 MOVIE = ROOT / "configs/movie.json"
-
-
-def fista(atoms: Array, samples: Array, size: int, lam: float) -> Solved:
-    """SPAMS with the fastest settings found, in float32, to a relative duality gap of 1e-3."""
-    x, d = np.asfortranarray(samples.T), np.asfortranarray(atoms.T)
-    start = np.zeros((len(atoms), len(samples)), np.float32, order="F")
-    lipschitz = float(np.linalg.norm(atoms, 2) ** 2)
-    begin = time.perf_counter()
-    codes = spams.fistaFlat(
-        x, d, start, False, loss="square", regul="group-lasso-l2", size_group=size, lambda1=lam,
-        fixed_step=True, L0=lipschitz, compute_gram=True, tol=1e-3, it0=10, max_it=5000,
-        numThreads=1,
-    )  # fmt: skip
-    seconds = (time.perf_counter() - begin) / len(samples)
-    return Solved(seconds, seconds, *energy_and_gap(atoms, samples, codes.T, size, lam))
 
 
 def compare_inference(
@@ -167,7 +152,22 @@ def main() -> None:
     kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
     with threadpool_limits(1):
         run_parts(
-            [inference, learning, llc, threads, memory, preprocessing, pictures, arrays],
+            [
+                inference,
+                learning,
+                llc,
+                threads,
+                memory,
+                preprocessing,
+                pictures,
+                arrays,
+                collapse,
+                solvers,
+                pairs,
+                order,
+                tiny,
+                denoise,
+            ],
             f"Peers' OpenBLAS kernels: {', '.join(sorted(kernels))}.",
         )
 
