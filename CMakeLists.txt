@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(sparseflow VERSION 0.1.0 LANGUAGES CXX)
+project(sparseflow VERSION 0.2.0 LANGUAGES CXX)
 
 option(SPARSEFLOW_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -1,49 +1,11 @@
-#include <algorithm>
-
 #include "nodes/builtin.hpp"
 #include "nodes/codes/code_transform.hpp"
+#include "nodes/codes/refit.hpp"
 #include "nodes/numeric/kernels.hpp"
-#include "nodes/numeric/linalg.hpp"
 #include "nodes/vectors/pca.hpp"
 
 namespace sparseflow {
 namespace {
-
-/// Projects samples on the span of their active atoms.
-class Refit {
- public:
-  void project(ConstView atoms, std::span<const std::uint32_t> active,
-               std::span<const float> sample, std::span<float> out) {
-    // A ridge this small lets atoms depend on one another, and moves nothing in float32.
-    constexpr double kRidge = 1e-11;
-    const size_t count = active.size();
-    const size_t length = sample.size();
-    // With the sample as a last row, one product gives the system and its right side.
-    rows_.resize((count + 1) * length);
-    for (size_t k = 0; k < count; ++k) std::ranges::copy(atoms.row(active[k]), &rows_[k * length]);
-    std::ranges::copy(sample, &rows_[count * length]);
-    gram_.resize((count + 1) * (count + 1));
-    const ViewOf<double> gram(gram_.data(), count + 1, count + 1, count + 1);
-    upper_gram(ViewOf<double>(rows_.data(), count + 1, length, length), gram);
-    for (size_t k = 0; k < count; ++k) {
-      gram(k, k) = gram(k, k) > 0 ? gram(k, k) * (1 + kRidge) : 1;
-      gram(count, k) = gram(k, count);
-    }
-    const ViewOf<double> weights = gram.row_range(count, count + 1).col_range(0, count);
-    solve_positive(gram.row_range(0, count).col_range(0, count), weights);
-    double* sum = &rows_[count * length];
-    std::fill_n(sum, length, 0);
-    for (size_t k = 0; k < count; ++k) {
-      const double weight = weights(0, k);
-      for (size_t j = 0; j < length; ++j) sum[j] += weight * rows_[k * length + j];
-    }
-    std::copy_n(sum, length, out.begin());
-  }
-
- private:
-  std::vector<double> rows_;
-  std::vector<double> gram_;
-};
 
 /// An origin has room for what `normalize` removes above the first change of basis and below the
 /// last.
@@ -64,7 +26,10 @@ class Reconstruct final : public CodeTransform {
       : CodeTransform(setup, setup.input.maps.empty() ? setup.input.dimension
                                                       : setup.input.maps.front()->mean.size()),
         refit_(setup.params().flag("refit")),
+        wiener_(setup.params().flag("wiener")),
+        group_size_(setup.input.group_size),
         maps_(setup.input.maps) {
+    if (wiener_ && !refit_) throw ConfigError(R"("wiener" needs "refit" to be true)");
     check_undoable(setup);
   }
 
@@ -72,12 +37,12 @@ class Reconstruct final : public CodeTransform {
   void fill(const Codes& codes, size_t begin, Vectors& out) const override {
     const Matrix& atoms = codes.dictionary->atoms;
     Matrix values = zeros(out.size(), atoms.shape(1));
-    Refit refit;
+    Refit refit(atoms, group_size_, wiener_);
     for (size_t i = 0; i < out.size(); ++i) {
       const auto active = codes.coefficients.columns_of(begin + i);
       const auto vector = row(values, i);
       if (refit_ && !active.empty()) {
-        refit.project(atoms, active, row(codes.samples->values, begin + i), vector);
+        refit.apply(active, row(codes.samples->values, begin + i), vector);
       } else {
         subtract_rows(vector, atoms, active, codes.coefficients.values_of(begin + i), vector);
         scale(-1, vector);
@@ -97,6 +62,8 @@ class Reconstruct final : public CodeTransform {
   }
 
   bool refit_;
+  bool wiener_;
+  size_t group_size_;
   std::vector<std::shared_ptr<const LinearMap>> maps_;
 };
 
@@ -111,6 +78,10 @@ NodeType reconstruct_type() {
       .params = {Param::flag(
                      "refit",
                      "First fits the active atoms by least squares, which undoes the shrinkage.")
+                     .with_default(false),
+                 Param::flag("wiener",
+                             "For noisy data: the refit holds back groups that hardly stand out "
+                             "from its residual.")
                      .with_default(false)},
       .create = construct<Reconstruct>};
 }

@@ -167,7 +167,7 @@ def omp_denoise(noisy: Array, sigma: float) -> Array:
 
 
 def denoise(bench: Bench, _: Workload) -> None:
-    files = sorted((DATA / "photos").glob("gb82*"))[::2] if DATA else [PHOTOS / "coffee.jpg"]
+    files = sorted((DATA / "photos").glob("gb82*")) if DATA else [PHOTOS / "coffee.jpg"]
     for file in files:
         clean = np.asarray(Image.open(file).convert("L"))[128:384, 128:384] / 255
         noisy = np.random.default_rng(0).normal(clean, 25 / 255).astype(np.float32)

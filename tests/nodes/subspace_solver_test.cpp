@@ -1,3 +1,4 @@
+#include "nodes/subspace/optimizer.hpp"
 #include "tests/support/certificate.hpp"
 #include "tests/support/support.hpp"
 
@@ -47,6 +48,45 @@ TEST_CASE("solver: codes are certified for any group size, shape and energy") {
   CAPTURE(size, groups, energy);
   check_certified({unit_rows(random_matrix(groups * size, 45, groups)), size},
                   random_matrix(19, 45, size), {.lambda = 0.7, .energy = energy});
+}
+
+TEST_CASE("solver: L-BFGS gives sparse, certified codes of the same energy") {
+  const size_t size = GENERATE(1, 2, 3);
+  const SolverOptions options{
+      .lambda = 0.7, .energy = GENERATE(Energy::e2, Energy::e1), .tolerance = GENERATE(1e-3, 1e-4)};
+  CAPTURE(size, options.energy, options.tolerance);
+  Dictionary dictionary{scaled(random_matrix(30 * size, 25, size), 0.2F, 0.05F), size};
+  std::ranges::copy(row(dictionary.atoms, 0), row(dictionary.atoms, 1).begin());
+  std::ranges::fill(row(dictionary.atoms, 5), 0);
+  Matrix samples = random_matrix(12, 25, 9);
+  std::ranges::fill(row(samples, 3), 0);
+  const auto smoothed = subspace::lbfgs_solver().make(dictionary, options)->solve(samples);
+  const auto greedy = solve("cpu", dictionary, samples, options);
+  const Certificate truth =
+      certify(dictionary, samples, smoothed.coefficients.dense(30 * size), options);
+  CHECK(truth.worst_gap <= options.tolerance);
+  CHECK(std::ranges::all_of(smoothed.reports, &subspace::SampleReport::certified));
+  CHECK(truth.mean_energy ==
+        Approx(
+            certify(dictionary, samples, greedy.coefficients.dense(30 * size), options).mean_energy)
+            .epsilon(options.tolerance));
+  CHECK(smoothed.coefficients.values.size() ==
+        Approx(greedy.coefficients.values.size()).epsilon(0.1));
+}
+
+TEST_CASE_METHOD(Workspace, "solver: a user's own is chosen by name, and its codes are judged") {
+  const auto idle = [](const subspace::Basis& /*basis*/) {
+    return [](const subspace::Attempt& /*attempt*/) {};
+  };
+  registry = builtin_nodes({subspace::solver_from_steps("idle", idle)});
+  put("x.npy", Matrix{{3, 4}, {0.1F, 0}});
+  put("d.npy", Matrix{{1, 0}, {0, 1}});
+  const std::string nodes =
+      R"("x": {"type": "load_vectors", "path": "x.npy"}, "d": {"type": "load_dictionary", "path": "d.npy"},
+      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "d", "solver": "idle"})";
+  CHECK(run(nodes).summary("codes")["unconverged"] == 1);
+  check_mentions(failure<ConfigError>(nodes, {"codes.solver=other"}),
+                 {"coordinate or lbfgs or idle"});
 }
 
 TEST_CASE("solver: wide dictionaries and the largest groups are certified") {
