@@ -46,8 +46,8 @@ def write_movie(name: str, size: tuple[int, int], frames: list[bytes]) -> None:
     subprocess.run([*command, HERE / name], input=b"".join(frames), check=True)
 
 
-def write_noisy() -> None:
-    clean = data.camera()[40:296, 120:376]
+def write_noisy(photo: NDArray[np.uint8]) -> None:
+    clean = photo[40:296, 120:376]
     noisy = clean + np.random.default_rng(0).normal(0, 25, clean.shape)
     Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(HERE / "noisy.png")
 
@@ -60,10 +60,11 @@ def main() -> None:
         photo = Image.fromarray(getattr(data, name)())
         photo.save(HERE / "photos" / f"{name}.jpg", quality=95)
         frames.extend(pan(np.asarray(photo.convert("RGB")), backwards=shot % 2 == 1))
+        if name == "camera":
+            write_noisy(np.asarray(photo))
         slow.extend(drift(np.asarray(photo.convert("RGB")), shot))
     write_movie("pan.mp4", (WIDTH, HEIGHT), frames)
     write_movie("drift.mp4", DRIFT_SIZE, slow)
-    write_noisy()
 
 
 if __name__ == "__main__":

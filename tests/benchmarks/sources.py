@@ -32,7 +32,7 @@ def best_seconds(work: Callable[[], object]) -> float:
 
 def our_seconds(bench: Bench, nodes: Nodes, threads: int = 1) -> float:
     """The whole command less its start-up, as Python's time is without its imports."""
-    version = [bench.build / "sparseflow", "--version"]
+    version = [str(bench.build / "sparseflow"), "--version"]
     start_up = best_seconds(lambda: subprocess.check_output(version))
     return best_seconds(lambda: bench.run(nodes, threads)) - start_up
 
@@ -44,7 +44,7 @@ def compare(work: str, ours: float, peers: dict[str, Callable[[], object]]) -> N
 
 def make_video(bench: Bench, size: str) -> Path:
     path = bench.folder() / "video.mp4"
-    source = ["-stream_loop", "1", "-i", ROOT / "examples/data/pan.mp4"]
+    source = ["-stream_loop", "1", "-i", str(ROOT / "examples/data/pan.mp4")]
     coding = ["-s", size, "-crf", "23", "-preset", "veryfast"]
     subprocess.check_call(["ffmpeg", "-v", "error", *source, *coding, path])
     return path
