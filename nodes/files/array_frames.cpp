@@ -2,11 +2,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <opencv2/imgproc.hpp>
+#include <array>
 
 #include "nodes/files/frame_reader.hpp"
 #include "nodes/files/slices.hpp"
-#include "nodes/frames/opencv.hpp"
+#include "nodes/numeric/kernels.hpp"
 #include "pipeline/error.hpp"
 
 namespace sparseflow {
@@ -15,9 +15,9 @@ namespace {
 /// One frame's values as they lie in the file.
 struct Picture {
   std::string axes;  ///< From the slowest to the fastest.
-  int rows = 1;
-  int cols = 1;
-  int channels = 1;
+  size_t rows = 1;
+  size_t cols = 1;
+  size_t channels = 1;
 
   Picture(std::string layout, const std::vector<size_t>& shape, bool column_major) {
     const auto size = [&](char axis) {
@@ -36,6 +36,13 @@ struct Picture {
     std::erase(layout, 'N');
     axes = column_major ? std::string(layout.rbegin(), layout.rend()) : layout;
   }
+
+  size_t stride(char axis) const {
+    size_t values = 1;
+    for (const char faster : axes.substr(axes.find(axis) + 1))
+      values *= faster == 'H' ? rows : faster == 'W' ? cols : channels;
+    return values;
+  }
 };
 
 class ArrayFrames final : public FrameReader {
@@ -51,48 +58,56 @@ class ArrayFrames final : public FrameReader {
 
   Frame frame(std::uint64_t index, bool color) override {
     Frame frame = Frame::blank(picture_.rows, picture_.cols, color ? 3 : 1);
-    cv::Mat out = mat_of(frame);
-    const int channels = picture_.channels;
-    const bool planar = channels > 1 && picture_.axes.front() == 'C';
-    const bool transposed = picture_.axes.find('W') < picture_.axes.find('H');
-    const bool recoloured = channels != out.channels();
-    const cv::Size stored = transposed ? cv::Size(out.rows, out.cols) : out.size();
-
-    // Each step writes into the frame if it is the last.
-    cv::Mat values = planar || transposed || recoloured ? read_ : out;
-    values.create(stored, CV_32FC(channels));
-    if (values.data != out.data) read_ = values;
-    slices_.read(index, 1, values.ptr<float>());
-    if (planar) {
-      std::array<cv::Mat, 4> planes;
-      for (int c = 0; c < channels; ++c)
-        planes[c] = cv::Mat(stored, CV_32F, values.ptr<float>() + c * values.total());
-      cv::Mat& merged = transposed || recoloured ? merged_ : out;
-      cv::merge(planes.data(), channels, merged);
-      values = merged;
+    const auto gain = static_cast<float>(1 / white_);
+    if (picture_.channels == frame.pixels.shape(2) && picture_.axes.starts_with("HW")) {
+      slices_.read(index, 1, frame.pixels.data());
+      if (gain != 1) scale(gain, frame.values());
+    } else {
+      stored_.resize(slices_.length());
+      slices_.read(index, 1, stored_.data());
+      const size_t next = picture_.channels > 1 ? picture_.stride('C') : 0;
+      if (color) {
+        rearrange<3>(frame, [=](const float* in, float* out) {
+          for (size_t c = 0; c < 3; ++c) out[c] = gain * in[c * next];
+        });
+      } else if (next > 0) {
+        rearrange<1>(frame, [=](const float* in, float* out) {
+          *out = gain * (0.299F * in[0] + 0.587F * in[next] + 0.114F * in[2 * next]);
+        });
+      } else {
+        rearrange<1>(frame, [=](const float* in, float* out) { *out = gain * *in; });
+      }
     }
-    if (recoloured) {
-      cv::Mat& converted = transposed ? converted_ : out;
-      cv::cvtColor(values, converted,
-                   channels == 1 ? cv::COLOR_GRAY2RGB
-                   : color       ? cv::COLOR_RGBA2RGB
-                                 : cv::COLOR_RGB2GRAY);
-      values = converted;
-    }
-    if (transposed) cv::transpose(values, out);
-    if (white_ != 1) out.convertTo(out, CV_32F, 1 / white_);
     if (label_) frame.origin.label = *label_;
     return frame;
   }
 
  private:
+  /// Calls `pixel(stored, in frame)` for each pixel, in strips whose columns stay in cache.
+  template <size_t kChannels, class Pixel>
+  void rearrange(Frame& frame, Pixel pixel) const {
+    const size_t down = picture_.stride('H');
+    const size_t across = picture_.stride('W');
+    const size_t strip = across > down ? 8 : picture_.cols;
+    const size_t rows = picture_.rows;
+    const size_t cols = picture_.cols;
+    for (size_t top = 0; top < rows; top += 64) {
+      for (size_t left = 0; left < cols; left += strip) {
+        const size_t width = std::min(strip, cols - left);
+        for (size_t y = top; y < std::min(rows, top + 64); ++y) {
+          const float* in = &stored_[y * down + left * across];
+          float* out = frame.pixels.data() + (y * cols + left) * kChannels;
+          for (size_t x = 0; x < width; ++x) pixel(in + x * across, out + x * kChannels);
+        }
+      }
+    }
+  }
+
   double white_;
   Slices slices_;
   Picture picture_;
   std::shared_ptr<const std::int32_t> label_;
-  cv::Mat read_;
-  cv::Mat merged_;
-  cv::Mat converted_;
+  std::vector<float> stored_;
 };
 
 /// The side of the square pictures that a narrow matrix seems to hold one to a vector, or 0.
@@ -112,7 +127,7 @@ std::unique_ptr<FrameReader> unrolled_frames(std::unique_ptr<Array> array,
     throw DataError("\"shape\" must be that of the one picture in each vector of a matrix");
   }
   const Picture picture(layout, options.shape, array->matlab);
-  const size_t values = size_t{1} * picture.rows * picture.cols * picture.channels;
+  const size_t values = picture.rows * picture.cols * picture.channels;
   size_t axis = array->matlab ? 1 : 0;
   if (array->shape[1 - axis] != values) axis = 1 - axis;
   if (array->shape[1 - axis] != values)
