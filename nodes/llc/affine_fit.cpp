@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "nodes/llc/coding_kernels.hpp"
 #include "nodes/numeric/linalg.hpp"
 
 namespace sparseflow::llc {
@@ -11,6 +12,7 @@ namespace {
 
 /// Penalties are at least this share of the trace, so that no system is singular.
 constexpr double kLeastPenalty = 1e-13;
+constexpr size_t kFewRows = 16;
 
 }  // namespace
 
@@ -18,12 +20,10 @@ double AffineFit::load(ConstView atoms, std::span<const std::uint32_t> rows,
                        std::span<const float> x) {
   storage_.resize(rows.size() * x.size());
   offsets_ = {storage_.data(), rows.size(), x.size(), x.size()};
+  trace_ = 0;
   for (size_t i = 0; i < rows.size(); ++i) {
-    const float* atom = atoms.row(rows[i]).data();
-    double* offset = offsets_.row(i).data();
-    for (size_t j = 0; j < x.size(); ++j) offset[j] = static_cast<double>(atom[j]) - x[j];
+    trace_ += difference(atoms.row(rows[i]), x, offsets_.row(i).data());
   }
-  trace_ = std::transform_reduce(storage_.begin(), storage_.end(), storage_.begin(), 0.0);
   return trace_;
 }
 
@@ -50,7 +50,11 @@ void AffineFit::solve_by_rows(std::span<float> code) {
   const size_t n = offsets_.rows;
   system_.resize(n * n);
   const ViewOf<double> system(system_.data(), n, n, n);
-  upper_gram(offsets_, system);
+  if (n <= kFewRows) {
+    small_gram(offsets_, system);
+  } else {
+    upper_gram(offsets_, system);
+  }
   for (size_t i = 0; i < n; ++i) system(i, i) += penalties_[i];
   solution_.assign(n, 1);
   solve_positive(system, {solution_.data(), 1, n, n});

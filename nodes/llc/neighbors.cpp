@@ -1,8 +1,8 @@
 #include "nodes/llc/neighbors.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <numeric>
 
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/numeric/linalg.hpp"
@@ -10,11 +10,26 @@
 #include "pipeline/parallel.hpp"
 
 namespace sparseflow::llc {
+namespace {
 
-double squared_distance(std::span<const float> a, std::span<const float> b) {
-  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
-                               [](double x, double y) { return (x - y) * (x - y); });
+/// The length to which a vector is scaled before it is rounded. No value then overflows 16 bits,
+/// and no sum of products 32.
+constexpr float kQuantizedLength = 32000;
+/// Samples whose scores stay in the cache together.
+constexpr size_t kScoredTogether = 32;
+
+size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
+
+float checked_square(std::span<const float> centred_sample) {
+  const double square = squared_length(centred_sample);
+  if (!(square < 1e30)) {
+    throw DataError(
+        "a vector lies over 1e15 times as far from the codebook as its words lie apart");
+  }
+  return static_cast<float>(square);
 }
+
+}  // namespace
 
 CentredPoints::CentredPoints(ConstView points) : mean_(points.cols), squares_(points.rows) {
   std::vector<double> sums(points.cols);
@@ -46,45 +61,77 @@ Matrix CentredPoints::centre(ConstView others) const {
 Matrix CentredPoints::squared_distances(ConstView samples) const {
   Matrix distances = uninitialized(samples.rows, squares_.size());
   for (size_t i = 0; i < samples.rows; ++i) {
-    const double square = squared_length(samples.row(i));
-    if (!(square < 1e30)) {
-      throw DataError(
-          "a vector lies over 1e15 times as far from the codebook as its words lie apart");
-    }
+    const float square = checked_square(samples.row(i));
     float* out = row(distances, i).data();
-    for (size_t j = 0; j < squares_.size(); ++j) out[j] = squares_[j] + static_cast<float>(square);
+    for (size_t j = 0; j < squares_.size(); ++j) out[j] = squares_[j] + square;
   }
   multiply(samples, transposed(points_), distances, -2, 1);
   return distances;
 }
 
+NeighborSearch::NeighborSearch(ConstView points)
+    : points_(points),
+      centred_(points),
+      width_(round_up(points.cols, 2)),
+      squares_(centred_.squares()),
+      longest_(std::sqrt(std::max(1.0F, std::ranges::max(squares_)))),
+      panels_(round_up(points.rows, kPanel) / kPanel * width_ / 2) {
+  squares_.resize(round_up(points.rows, kPanel));
+  std::vector<std::int16_t> point(width_);
+  for (size_t j = 0; j < points.rows; ++j) {
+    quantize(row(centred_.points(), j), kQuantizedLength / longest_, point.data());
+    PanelRow* panel = &panels_[j / kPanel * width_ / 2];
+    for (size_t k = 0; k < width_; ++k) panel[k / 2].pairs[j % kPanel * 2 + k % 2] = point[k];
+  }
+}
+
 MatrixOf<std::uint32_t> NeighborSearch::nearest(ConstView samples, size_t count) const {
   auto result = uninitialized<std::uint32_t>(samples.rows, count);
-  const float rounding = 1e-6F * std::sqrt(static_cast<float>(samples.cols) + 16);
   for_blocks(samples.rows, 256, [&](size_t begin, size_t end) {
-    const Matrix centred = centred_.centre(samples.row_range(begin, end));
-    const Matrix distances = centred_.squared_distances(centred);
-    std::vector<std::uint32_t> found;
-    std::vector<std::pair<double, std::uint32_t>> exact;
-    for (size_t i = begin; i < end; ++i) {
-      found.clear();
-      // The error of a distance grows with ‖x‖² + ‖b‖², and the points' mean ‖b‖² is 1.
-      const auto margin =
-          static_cast<float>(rounding * (1 + squared_length(row(centred, i - begin))));
-      select_smallest(row(distances, i - begin), count, margin, found);
-      if (found.size() > count) {
-        exact.clear();
-        for (const auto j : found)
-          exact.emplace_back(squared_distance(samples.row(i), points_.row(j)), j);
-        std::ranges::sort(exact);
-        found.resize(count);
-        for (size_t k = 0; k < count; ++k) found[k] = exact[k].second;
-      }
-      std::ranges::sort(found);
-      std::ranges::copy(found, row(result, i).begin());
+    for (size_t top = begin; top < end; top += kScoredTogether) {
+      const size_t bottom = std::min(top + kScoredTogether, end);
+      search_block(samples.row_range(top, bottom),
+                   ViewOf<std::uint32_t>(result).row_range(top, bottom));
     }
   });
   return result;
+}
+
+void NeighborSearch::search_block(ConstView samples, ViewOf<std::uint32_t> result) const {
+  const Matrix centred = centred_.centre(samples);
+  auto quantized = zeros<std::int16_t>(round_up(samples.rows, kSampleGroup), width_);
+  std::array<float, kScoredTogether> lengths{};
+  std::array<float, kScoredTogether> factors{};
+  for (size_t i = 0; i < samples.rows; ++i) {
+    lengths[i] = std::sqrt(std::max(1e-12F, checked_square(row(centred, i))));
+    factors[i] = -2 * (lengths[i] / kQuantizedLength) * (longest_ / kQuantizedLength);
+    quantize(row(centred, i), kQuantizedLength / lengths[i], row(quantized, i).data());
+  }
+  Matrix scores = uninitialized(quantized.shape(0), squares_.size());
+  score_points(quantized, factors.data(), panels_.data(), squares_.data(), scores);
+
+  // Rounding moves a vector by at most this share of its length. It does so to both factors of
+  // -2 x·b, in both of two scores. The rest of the margin is for float32.
+  const float slip = 0.51F * std::sqrt(static_cast<float>(samples.cols)) / kQuantizedLength;
+  std::vector<std::uint32_t> found;
+  for (size_t i = 0; i < samples.rows; ++i) {
+    const float margin = longest_ * (8 * slip * lengths[i] + 2e-6F * (longest_ + 2 * lengths[i]));
+    found.clear();
+    select_smallest(row(scores, i).first(points_.rows), result.cols, margin, found);
+    if (found.size() > result.cols) keep_nearest(samples.row(i), result.cols, found);
+    std::ranges::sort(found);
+    std::ranges::copy(found, result.row(i).begin());
+  }
+}
+
+void NeighborSearch::keep_nearest(std::span<const float> sample, size_t count,
+                                  std::vector<std::uint32_t>& found) const {
+  std::vector<std::pair<double, std::uint32_t>> exact;
+  exact.reserve(found.size());
+  for (const auto j : found) exact.emplace_back(squared_distance(sample, points_.row(j)), j);
+  std::ranges::sort(exact);
+  found.resize(count);
+  for (size_t k = 0; k < count; ++k) found[k] = exact[k].second;
 }
 
 }  // namespace sparseflow::llc

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/matrix.hpp"
+#include "nodes/llc/coding_kernels.hpp"
 
 namespace sparseflow::llc {
 
@@ -13,6 +13,7 @@ class CentredPoints {
   const Matrix& points() const { return points_; }
   /// A length here, times this, is one in the original units.
   double unit() const { return unit_; }
+  const std::vector<float>& squares() const { return squares_; }
   /// Other points, moved and scaled in the same way.
   Matrix centre(ConstView others) const;
   /// From each of these centred samples to each point.
@@ -25,21 +26,28 @@ class CentredPoints {
   std::vector<float> squares_;
 };
 
-/// Exact nearest neighbours. One matrix product ranks the points, and any that rounding could have
-/// ranked wrongly are measured again directly.
+/// Exact nearest neighbours. Products of 16-bit integers rank the points, at twice the speed of
+/// float32, and any that rounding could have ranked wrongly are measured again directly.
 class NeighborSearch {
  public:
   /// `points` must outlive the search.
-  explicit NeighborSearch(ConstView points) : points_(points), centred_(points) {}
+  explicit NeighborSearch(ConstView points);
 
   /// Row i lists the `count` points nearest to sample i, in the order of their indices.
   MatrixOf<std::uint32_t> nearest(ConstView samples, size_t count) const;
 
  private:
+  void search_block(ConstView samples, ViewOf<std::uint32_t> result) const;
+  /// Cuts `found` down to the `count` points that are nearest to the sample.
+  void keep_nearest(std::span<const float> sample, size_t count,
+                    std::vector<std::uint32_t>& found) const;
+
   ConstView points_;
   CentredPoints centred_;
+  size_t width_;                ///< The dimension, made even.
+  std::vector<float> squares_;  ///< Of the centred points' lengths, in whole panels.
+  float longest_;
+  std::vector<PanelRow> panels_;
 };
-
-double squared_distance(std::span<const float> a, std::span<const float> b);
 
 }  // namespace sparseflow::llc

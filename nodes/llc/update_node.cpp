@@ -27,6 +27,8 @@ class LlcUpdate final : public LearnerBase {
       : LearnerBase(setup, "kmeans", 1024),
         project_(setup.params().flag("project")),
         start_samples_(setup.params().resolve("init_samples", kStartSamplesPerAtom * atoms())),
+        most_samples_(setup.params().integer_or("samples", Param::kUnbounded)),
+        first_sample_(counts().samples),
         coder_(setup.upstream.back().params),
         random_(setup.random) {
     if (!init() && start_samples_ < atoms()) {
@@ -55,8 +57,30 @@ class LlcUpdate final : public LearnerBase {
     for (size_t j = 0; j < atoms(); ++j) clip(j, squared_length(row(words_, j)));
   }
 
-  /// Each sample's step uses its residual against the codebook as the earlier steps left it.
   Figures learn(const Codes& batch) override {
+    const size_t left = most_samples_ - (counts().samples - first_sample_);
+    if (left == 0) return {0};
+    if (left >= batch.samples->size()) return take_steps(batch);
+    return take_steps(*std::get<CodesPtr>(first_items(share(batch), left)));
+  }
+
+  void finish() override {
+    if (most_samples_ > 0) LearnerBase::finish();
+  }
+
+  DictionaryPtr dictionary() const override {
+    return share(Dictionary{.atoms = words_, .scale = scale_});
+  }
+
+  void persist(Archive& archive) override {
+    LearnerBase::persist(archive);
+    archive("words", words_);
+    archive("scale", scale_);
+  }
+
+ private:
+  /// Each sample's step uses its residual against the codebook as the earlier steps left it.
+  Figures take_steps(const Codes& batch) {
     std::vector<float> residual(dimension());
     double moved = 0;
     for (size_t i = 0; i < batch.samples->size(); ++i) {
@@ -77,17 +101,6 @@ class LlcUpdate final : public LearnerBase {
     return {moved / static_cast<double>(batch.samples->size())};
   }
 
-  DictionaryPtr dictionary() const override {
-    return share(Dictionary{.atoms = words_, .scale = scale_});
-  }
-
-  void persist(Archive& archive) override {
-    LearnerBase::persist(archive);
-    archive("words", words_);
-    archive("scale", scale_);
-  }
-
- private:
   std::string why_no_codes() const override {
     return fmt::format(
         "sigma {} and lambda {} spread each code so thinly that no weight is above 0.01; lower "
@@ -103,6 +116,8 @@ class LlcUpdate final : public LearnerBase {
 
   bool project_;
   size_t start_samples_;
+  size_t most_samples_;
+  size_t first_sample_;  ///< What the model of `init` had seen.
   Params coder_;
   Random random_;
   Matrix words_;
@@ -123,6 +138,10 @@ NodeType llc_update_type() {
                                 fmt::format("The first vectors, from which k-means starts and the "
                                             "data's scale is measured. Default: {} for each atom.",
                                             kStartSamplesPerAtom))
+                     .optional(),
+                 Param::integer("samples", 0, Param::kUnbounded,
+                                "Optimises on the first vectors only; 0 keeps the k-means "
+                                "codebook. Default: all.")
                      .optional(),
                  Param::flag("project", "Keeps each word no longer than a typical vector.")
                      .with_default(true)},

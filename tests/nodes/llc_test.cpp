@@ -106,9 +106,80 @@ TEST_CASE("llc: neighbour codes are right, also in clusters far from the origin 
     const Vector code = plain_fit(words, nearest, row(samples, i), {}, 1e-4);
     for (size_t k = 0; k < neighbors; ++k) expected(i, nearest[k]) = static_cast<float>(code[k]);
   }
-  const SparseRows codes =
-      llc::neighbor_codes(words, llc::NeighborSearch(words), samples, neighbors, 1e-4);
-  CHECK(largest_difference(codes.dense(100), expected) < 1e-5);
+  for_each_simd_level([&] {
+    const SparseRows codes =
+        llc::neighbor_codes(words, llc::NeighborSearch(words), samples, neighbors, 1e-4);
+    CHECK(largest_difference(codes.dense(100), expected) < 1e-5);
+  });
+}
+
+TEST_CASE("llc: the search is exact among near ties, at any size and scale") {
+  const size_t dimension = GENERATE(1, 7, 129);
+  const float unit = GENERATE(1e-12F, 1.0F, 1e12F);
+  // Each word has several twins, far closer to it than 16 bits can tell.
+  Matrix words = scaled(random_matrix(70, dimension, 1), 1e-5F * unit);
+  const Matrix centres = scaled(random_matrix(9, dimension, 2), unit);
+  for (size_t j = 0; j < 70; ++j) add_scaled(1, row(centres, j % 9), row(words, j));
+  const Matrix samples = scaled(random_matrix(37, dimension, 3), unit);
+  for_each_simd_level([&] {
+    const auto found = llc::NeighborSearch(words).nearest(samples, 3);
+    for (size_t i = 0; i < 37; ++i) {
+      Vector all;
+      for (size_t j = 0; j < 70; ++j) all.push_back(distance(words, j, row(samples, i)));
+      const long double worst = std::max({all[found(i, 0)], all[found(i, 1)], all[found(i, 2)]});
+      std::ranges::sort(all);
+      CHECK(worst == all[2]);
+    }
+  });
+}
+
+TEST_CASE("llc: equal words share a sample's code equally, also when it is one of them") {
+  const Matrix words{{5, 5}, {9, 0}, {5, 5}, {0, 9}};
+  const Matrix samples{{5, 5}, {5, 6}};
+  const Matrix codes =
+      llc::neighbor_codes(words, llc::NeighborSearch(words), samples, 2, 1e-4).dense(4);
+  CHECK(largest_difference(codes, Matrix{{0.5, 0, 0.5, 0}, {0.5, 0, 0.5, 0}}) < 1e-6);
+}
+
+TEST_CASE("llc: k-means ends as low as plain k-means++ and Lloyd's iterations") {
+  const Matrix samples = unit_rows(random_matrix(600, 4, 1));
+  const auto nearest = [&](const Matrix& centres, size_t count, size_t i) {
+    std::pair<double, size_t> best{INFINITY, 0};
+    for (size_t j = 0; j < count; ++j) {
+      best = std::min(best, {llc::squared_distance(row(centres, j), row(samples, i)), j});
+    }
+    return best;
+  };
+  double fast = 0;
+  double plain = 0;
+  for (std::uint64_t seed = 0; seed < 5; ++seed) {
+    Random random(seed);
+    Matrix centres = rows_of(samples, seed, seed + 60);
+    for (size_t k = 1; k < 60; ++k) {
+      double total = 0;
+      for (size_t i = 0; i < 600; ++i) {
+        const double weight = nearest(centres, k, i).first;
+        total += weight;
+        if (random.uniform() * total < weight)
+          std::ranges::copy(row(samples, i), row(centres, k).begin());
+      }
+    }
+    for (int iteration = 0; iteration < 20; ++iteration) {
+      const Matrix before = centres;
+      std::vector<float> counts(60);
+      for (size_t i = 0; i < 600; ++i) {
+        const size_t k = nearest(before, 60, i).second;
+        scale(1 - 1 / ++counts[k], row(centres, k));
+        add_scaled(1 / counts[k], row(samples, i), row(centres, k));
+      }
+    }
+    const Matrix found = llc::kmeans(samples, 60, 1, Random(seed));
+    for (size_t i = 0; i < 600; ++i) {
+      fast += nearest(found, 60, i).first;
+      plain += nearest(centres, 60, i).first;
+    }
+  }
+  CHECK(fast == Approx(plain).epsilon(0.03));
 }
 
 TEST_CASE("llc: k-means finds separate clusters, and copes with too few distinct samples") {
@@ -188,7 +259,7 @@ TEST_CASE_METHOD(Workspace, "llc: learning beats k-means on photos, at any scale
       "unit": {"type": "normalize", "input": "mixed", "mode": "unit"},
       "kept": {"type": "save", "input": "unit"})")
                              .saved("kept");
-  const float unit = GENERATE(1.0F, 512.0F);
+  const float unit = GENERATE(1.0F, 255.0F, 512.0F);
   const Matrix training = scaled(rows_of(patches, 0, 10000), unit);
   put("x.npy", training);
   put("test.npy", scaled(rows_of(patches, 10000, 12000), unit));
@@ -201,6 +272,18 @@ TEST_CASE_METHOD(Workspace, "llc: learning beats k-means on photos, at any scale
                          {"model.atoms=128"});
   CHECK(out.summary("after")["error"] < 0.9 * out.summary("before")["error"].get<double>());
   CHECK(out.json("model/model.json")["scale"].get<double>() == Approx(unit));
+}
+
+TEST_CASE_METHOD(Workspace, "llc: samples ends the optimisation, and 0 leaves k-means alone") {
+  const Matrix x = unit_rows(random_matrix(700, 8, 1));
+  put("x.npy", x);
+  const Output alone = run(kLearn, {"model.atoms=20", "model.samples=0"});
+  CHECK(same(alone.dictionary("model"), llc::kmeans(x, 20, 1, Random(1).fork("model"))));
+  standing_overrides = {"model.init=" + (alone.folder / "model").string()};
+  const Output part = run(kLearn, {"model.samples=300"});
+  CHECK(part.json("model/model.json")["samples_seen"] == 300);
+  CHECK(largest_difference(part.dictionary("model"),
+                           run(kLearn, {"x.count=300"}).dictionary("model")) < 1e-5);
 }
 
 TEST_CASE_METHOD(Workspace, "llc: settings that cannot work are refused") {
