@@ -23,6 +23,9 @@ pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET hdf5 libjpeg libzip matio zli
 pkg_check_modules(LBFGS REQUIRED IMPORTED_TARGET liblbfgs)
 pkg_check_modules(LIBAV REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswscale)
 
+find_path(LIBLINEAR_INCLUDE_DIR linear.h PATH_SUFFIXES liblinear REQUIRED)
+find_library(LIBLINEAR_LIBRARY linear REQUIRED)
+
 # OpenCV's own CMake package needs all of its modules installed; three are enough here.
 find_path(OPENCV_INCLUDE_DIR opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4 REQUIRED)
 add_library(sparseflow_opencv INTERFACE)
@@ -43,6 +46,8 @@ target_link_libraries(sparseflow
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json xtensor
   PRIVATE hwy::hwy PkgConfig::FFTW PkgConfig::FORMATS PkgConfig::LBFGS PkgConfig::LIBAV
           PkgConfig::TIFF sparseflow_opencv TBB::tbb xtensor-blas)
+target_include_directories(sparseflow SYSTEM PRIVATE ${LIBLINEAR_INCLUDE_DIR})
+target_link_libraries(sparseflow PRIVATE ${LIBLINEAR_LIBRARY})
 target_precompile_headers(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/pipeline/registry.hpp>)
 
 include(CheckLanguage)

@@ -33,6 +33,10 @@ Registry builtin_nodes(const std::vector<subspace::SolverType>& more_solvers) {
   registry.add(llc_encode_type());
   registry.add(reconstruct_type());
   registry.add(assemble_patches_type());
+  registry.add(dense_sift_type());
+  registry.add(reservoir_type());
+  registry.add(pyramid_pool_type());
+  registry.add(svm_type());
   registry.add(save_type());
   return registry;
 }

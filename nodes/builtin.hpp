@@ -38,6 +38,10 @@ NodeType llc_update_type();
 NodeType llc_encode_type();
 NodeType reconstruct_type();
 NodeType assemble_patches_type();
+NodeType dense_sift_type();
+NodeType reservoir_type();
+NodeType pyramid_pool_type();
+NodeType svm_type();
 NodeType save_type();
 
 }  // namespace sparseflow

@@ -49,6 +49,8 @@ struct Stream {
   /// The changes of basis between the patches and these vectors, from the first on. Each is filled
   /// in before the first vector flows.
   std::vector<std::shared_ptr<const LinearMap>> maps;
+  /// Of pooled codes: a hash of their dictionary's atoms, filled in before the first vector flows.
+  std::shared_ptr<const std::uint64_t> codebook_hash;
 
   // Of a dictionary:
   std::string source;                      ///< The path that it was loaded from.

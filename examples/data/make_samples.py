@@ -1,4 +1,4 @@
-"""Remakes the sample photos, the movies and noisy.png beside this script.
+"""Remakes the sample photos, their tiles, the movies and noisy.png beside this script.
 
 Needs scikit-image, whose package holds the photos, and ffmpeg with libx264.
 """
@@ -14,9 +14,12 @@ from skimage import data
 
 HERE = Path(__file__).resolve().parent
 PHOTOS = ("camera", "astronaut", "grass", "chelsea", "coffee", "gravel")
+CLASSES = ("chelsea", "grass", "gravel")
 WIDTH, HEIGHT = 320, 240
 FRAMES_PER_SHOT = 16
 DRIFT_SIZE, DRIFT_FRAMES = (128, 96), 48
+TILE, TILE_ROWS, TILE_COLUMNS = 72, 4, 4
+KEPT_OUT = 5
 
 
 def pan(photo: NDArray[np.uint8], backwards: bool) -> Iterator[bytes]:
@@ -52,6 +55,18 @@ def write_noisy(photo: NDArray[np.uint8]) -> None:
     Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(HERE / "noisy.png")
 
 
+def save_tiles(name: str, photo: Image.Image) -> None:
+    """Cuts grey tiles that do not overlap from the photo's middle. One is kept out of its class."""
+    left = (photo.width - TILE * TILE_COLUMNS) // 2
+    top = (photo.height - TILE * TILE_ROWS) // 2
+    for number in range(TILE_ROWS * TILE_COLUMNS):
+        x, y = left + TILE * (number % TILE_COLUMNS), top + TILE * (number // TILE_COLUMNS)
+        folder, stem = ("unlabelled", name) if number == KEPT_OUT else (f"labelled/{name}", number)
+        path = HERE / folder / f"{stem}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        photo.convert("L").crop((x, y, x + TILE, y + TILE)).save(path, quality=85, optimize=True)
+
+
 def main() -> None:
     (HERE / "photos").mkdir(exist_ok=True)
     frames: list[bytes] = []
@@ -59,6 +74,8 @@ def main() -> None:
     for shot, name in enumerate(PHOTOS):
         photo = Image.fromarray(getattr(data, name)())
         photo.save(HERE / "photos" / f"{name}.jpg", quality=95)
+        if name in CLASSES:
+            save_tiles(name, photo)
         frames.extend(pan(np.asarray(photo.convert("RGB")), backwards=shot % 2 == 1))
         if name == "camera":
             write_noisy(np.asarray(photo))

@@ -15,7 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Nodes that make a training set, and that new data does not pass.
-const std::set<std::string> kTrainingOnly{"shuffle", "subsample", "limit", "add_noise"};
+const std::set<std::string> kTrainingOnly{"shuffle", "subsample", "limit", "add_noise",
+                                          "reservoir"};
 const std::set<std::string> kSelection{"start", "step", "count", "repeat", "order", "skip_bad"};
 const std::set<std::string> kHowToRun{"input", "dictionary", "validate", "validate_every",
                                       "lag",   "device",     "solver"};

@@ -142,6 +142,13 @@ void solve_positive(ViewOf<double> a, ViewOf<double> b) {
   if (!solved) throw DataError("a linear system is singular in double precision");
 }
 
+void cholesky(ViewOf<double> a) {
+  prepare_blas();
+  if (cxxlapack::potrf<int>('U', a.rows, a.data, a.stride) != 0) {
+    throw DataError("a Gram matrix is not positive definite in double precision");
+  }
+}
+
 std::vector<double> eigen_symmetric(ViewOf<double> a) {
   prepare_blas();
   const size_t n = a.rows;

@@ -47,6 +47,9 @@ void upper_gram(OperandOf<double> a, ViewOf<double> gram, double beta = 0);
 /// `a`, which is overwritten.
 void solve_positive(ViewOf<double> a, ViewOf<double> b);
 
+/// Overwrites the lower triangle of a positive definite `a` with L, where a = L Lᵀ.
+void cholesky(ViewOf<double> a);
+
 /// Given the upper triangle of a symmetric `a`, replaces its rows by its eigenvectors, and returns
 /// their eigenvalues, which ascend.
 std::vector<double> eigen_symmetric(ViewOf<double> a);

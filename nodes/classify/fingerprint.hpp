@@ -1,0 +1,20 @@
+#pragma once
+
+#include "pipeline/files.hpp"
+#include "pipeline/node.hpp"
+
+namespace sparseflow::classify {
+
+inline std::uint64_t hash_of(const Matrix& matrix) {
+  return stable_hash(bytes_of(matrix.data(), matrix.size()));
+}
+
+/// A hash of what was learned or fitted on the way to a stream's items, once they flow; 0 if
+/// nothing was. A fitted transform is known by its mean.
+inline std::uint64_t fingerprint(const Stream& stream) {
+  std::uint64_t hash = stream.codebook_hash ? *stream.codebook_hash : 0;
+  for (const auto& map : stream.maps) hash ^= hash_of(map->mean);
+  return hash;
+}
+
+}  // namespace sparseflow::classify
