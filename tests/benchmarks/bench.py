@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import spams
+from classification import PARTS
 from harness import (
     ROOT,
     Array,
@@ -167,6 +168,7 @@ def main() -> None:
                 order,
                 tiny,
                 denoise,
+                *PARTS,
             ],
             f"Peers' OpenBLAS kernels: {', '.join(sorted(kernels))}.",
         )
