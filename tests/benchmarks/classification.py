@@ -35,9 +35,9 @@ def descriptors(build: Path, scratch: Path) -> Array:
     return Bench(build, scratch).run(nodes, 2).array("kept/data.npy")
 
 
-def learning(samples: str, lam: float, **update: object) -> Nodes:
+def learning(path: str, lam: float, **update: object) -> Nodes:
     return {
-        "x": {"type": "load_vectors", "path": samples},
+        "x": {"type": "load_vectors", "path": path},
         "codes": {"type": "llc_infer", "input": "x", "dictionary": "model", "lambda": lam},
         "model": {"type": "llc_update", "input": "codes", **update},
     }
