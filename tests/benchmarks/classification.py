@@ -47,8 +47,7 @@ def faiss_kmeans(samples: Array, iterations: int) -> Array:
     faiss.omp_set_num_threads(1)
     trainer = faiss.Kmeans(samples.shape[1], WORDS, niter=iterations, min_points_per_centroid=1)
     trainer.train(samples)
-    centres: Array = trainer.centroids
-    return centres
+    return np.asarray(trainer.centroids)
 
 
 def octave_seconds(bench: Bench, folder: Path, words: Array, samples: Array, lam: float) -> float:

@@ -238,7 +238,7 @@ struct Shipped : Workspace {
   Output run_config(const std::string& name, const std::vector<std::string>& settings = {}) {
     Pipeline pipeline(read_config(kSource / "configs" / name, registry, settings));
     warnings = pipeline.warnings();
-    const Output out{*this / fmt::format("run{}", ++runs)};
+    Output out{*this / fmt::format("run{}", ++runs)};
     sparseflow::run(pipeline, {.out = out.folder});
     return out;
   }
