@@ -31,12 +31,12 @@ std::string node_list(const Registry& registry) {
 std::string node_reference(const NodeType& type) {
   std::string text = fmt::format("{}: {}\n{}\n\nParameters\n", type.name, edges(type), type.help);
   for (const Param& param : type.params) {
-    text += fmt::format("  {:<15}{}\n  {:<15}({}{})\n", param.name, param.help, "", param.rule(),
+    text += fmt::format("  {:<17}{}\n  {:<17}({}{})\n", param.name, param.help, "", param.rule(),
                         default_of(param));
   }
   if (!type.figures.empty()) text += "\nFigures in metrics.jsonl and summary.json\n";
   for (const Figure& figure : type.figures)
-    text += fmt::format("  {:<15}{}\n", figure.name, figure.help);
+    text += fmt::format("  {:<17}{}\n", figure.name, figure.help);
   return text;
 }
 

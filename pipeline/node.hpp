@@ -49,7 +49,8 @@ struct Stream {
   /// The changes of basis between the patches and these vectors, from the first on. Each is filled
   /// in before the first vector flows.
   std::vector<std::shared_ptr<const LinearMap>> maps;
-  /// Of pooled codes: a hash of their dictionary's atoms, filled in before the first vector flows.
+  /// Of pooled codes or amplitudes: a hash of their dictionary, filled in before the first one
+  /// flows.
   std::shared_ptr<const std::uint64_t> codebook_hash;
 
   // Of a dictionary:
@@ -73,6 +74,9 @@ struct Setup {
   Stream output;      ///< Starts as a copy of `input`, with the declared kind.
   /// The nodes above this one, from the source down. A learner's ends with its coder.
   std::vector<Step> upstream;
+  /// For a coder with `validate`: those vectors, and the nodes from their source down.
+  Stream held_out;
+  std::vector<Step> held_out_steps;
   /// For a coder: whether its learner reads its codes, and whether any other node does.
   bool learner_reads = false;
   bool others_read = false;
@@ -179,6 +183,8 @@ class Learner : public DictionarySource {
   /// Makes the first dictionary. A short stream gives fewer samples than were asked for.
   virtual void start(const Vectors& samples) = 0;
   virtual Figures learn(const Codes& batch) = 0;
+  /// True once no further batch can matter, which ends the loop if nothing else reads its codes.
+  virtual bool satisfied() const { return false; }
   /// The input has ended.
   virtual void finish() {}
   /// Writes the model as it stands into `folder`.

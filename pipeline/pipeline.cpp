@@ -103,6 +103,11 @@ void Pipeline::open(size_t node) {
                       output(*links.validate).dimension);
     }
     if (!links.feeds_dictionary) setup.step.dictionary = share(setups_[*links.dictionary].step);
+    if (links.validate) {
+      setup.held_out = output(*links.validate);
+      for (const size_t i : plan_.chain(*links.validate))
+        setup.held_out_steps.push_back(setups_[i].step);
+    }
     setup.learner_reads = links.feeds_dictionary;
     setup.others_read = links.consumers.size() > (links.feeds_dictionary ? 1U : 0U);
     setup.output.atoms = dictionary.atoms;

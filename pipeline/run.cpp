@@ -97,6 +97,7 @@ class Runner final : graph::Supervisor {
     } else if (links.dictionary) {
       coding.fixed = dictionary_of(node);
     }
+    coding.only_reader = links.input && pipeline_.plan().nodes[*links.input].consumers.size() == 1;
     if (held_out_.contains(node)) coding.held_out = held_out_[node];
     return with_context(node_context(config.name), [&] {
       return graph::make_driver(pipeline_.node(node), config.params, links.output != Kind::none,

@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <set>
-
-#include "nodes/classify/fingerprint.hpp"
 #include "nodes/files/npy.hpp"
 #include "nodes/files/vector_file.hpp"
+#include "nodes/learning/fingerprint.hpp"
+#include "nodes/learning/preprocessing.hpp"
 #include "pipeline/files.hpp"
 
 namespace sparseflow::classify {
@@ -18,11 +17,6 @@ namespace fs = std::filesystem;
 constexpr int kFormatVersion = 1;
 constexpr const char* kDescriptionFile = "classifier.json";
 constexpr const char* kWeightsFile = "weights.npy";
-
-/// Nodes that only make a training set, and parameters that change no value.
-const std::set<std::string> kSelectors{"add_noise", "limit", "reservoir", "shuffle", "subsample"};
-const std::set<std::string> kPlumbing{"batch", "device", "dictionary", "fit",           "from",
-                                      "input", "lag",    "validate",   "validate_every"};
 
 std::vector<std::string> types_of(const Json& steps) {
   std::vector<std::string> types;
@@ -46,16 +40,9 @@ Preprocessing preprocessing_of(const Setup& setup) {
   Preprocessing result;
   bool cut = setup.input.cut_by.empty();
   for (const Step& step : setup.upstream) {
-    if (kSelectors.contains(step.type)) continue;
+    if (makes_training_set(step.type)) continue;
     cut = cut || step.type == setup.input.cut_by;
-    const bool source = !step.params.has("input");
-    const Json all = json_of(step.params);
-    Json parameters = Json::object();
-    for (const auto& item : all.items()) {
-      if (source ? item.key() == "color" : !kPlumbing.contains(item.key())) {
-        parameters[item.key()] = item.value();
-      }
-    }
+    const Json parameters = decisive_parameters(json_of(step.params));
     (cut ? result.features : result.frames)
         .push_back({{"type", step.type}, {"parameters", parameters}});
   }

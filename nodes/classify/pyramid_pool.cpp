@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "nodes/builtin.hpp"
-#include "nodes/classify/fingerprint.hpp"
 #include "nodes/frames/cutting.hpp"
+#include "nodes/learning/fingerprint.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/subspace/amplitudes.hpp"
 
@@ -46,7 +46,7 @@ class PyramidPool final : public Stateful {
     hashed_ = batch_->dictionary;
     amplitudes_.reset();
     if (changed_) return;
-    const std::uint64_t hash = classify::hash_of(hashed_->atoms) ^ classify::fingerprint(input_);
+    const std::uint64_t hash = hash_of(hashed_->atoms) ^ fingerprint(input_);
     if (*hash_ == 0) *hash_ = hash;
     changed_ = hash != *hash_;
     if (!changed_) return;

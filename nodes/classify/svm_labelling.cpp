@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "nodes/classify/classifier.hpp"
-#include "nodes/classify/fingerprint.hpp"
 #include "nodes/classify/svm_nodes.hpp"
+#include "nodes/learning/fingerprint.hpp"
 
 namespace sparseflow::classify {
 namespace {

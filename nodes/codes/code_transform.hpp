@@ -14,6 +14,7 @@ class CodeTransform : public Transform {
   Chunk apply(const Chunk& input, Position position) const final {
     const Codes& codes = *std::get<CodesPtr>(input);
     const size_t begin = position.part * per_part_;
+    if (position.item == 0 && begin == 0) note_first(codes);
     Vectors out;
     out.origins.assign(
         codes.samples->origins.data() + begin,
@@ -29,6 +30,8 @@ class CodeTransform : public Transform {
     setup.output.maps.clear();
   }
 
+  /// Called with the first batch, before any output flows.
+  virtual void note_first(const Codes& /*codes*/) const {}
   /// Gives `out` its values, for the codes from `begin` on whose origins it has.
   virtual void fill(const Codes& codes, size_t begin, Vectors& out) const = 0;
 

@@ -1,5 +1,6 @@
 #include "nodes/builtin.hpp"
 #include "nodes/codes/code_transform.hpp"
+#include "nodes/learning/fingerprint.hpp"
 #include "nodes/subspace/amplitudes.hpp"
 
 namespace sparseflow {
@@ -9,15 +10,23 @@ class GroupAmplitudes final : public CodeTransform {
  public:
   explicit GroupAmplitudes(Setup& setup)
       : CodeTransform(setup, setup.input.atoms / setup.input.group_size),
-        group_size_(setup.input.group_size) {
+        input_(setup.input),
+        hash_(setup.keep([] { return std::uint64_t{0}; })) {
+    setup.output.codebook_hash = hash_;
     setup.output.shape.clear();
   }
 
+  void persist_kept(Archive& archive) override { archive("hash", *hash_); }
+
  private:
+  void note_first(const Codes& codes) const override {
+    *hash_ = hash_of(codes.dictionary->atoms) ^ fingerprint(input_);
+  }
+
   void fill(const Codes& codes, size_t begin, Vectors& out) const override {
     const Matrix& atoms = codes.dictionary->atoms;
-    out.values = zeros(out.size(), atoms.shape(0) / group_size_);
-    subspace::Amplitudes(atoms, group_size_)
+    out.values = zeros(out.size(), atoms.shape(0) / input_.group_size);
+    subspace::Amplitudes(atoms, input_.group_size)
         .for_each(codes.coefficients, begin, begin + out.size(),
                   [&](size_t i, size_t group, std::span<const float> /*code*/, double amplitude) {
                     out.values(i - begin, group) = static_cast<float>(amplitude);
@@ -25,7 +34,8 @@ class GroupAmplitudes final : public CodeTransform {
     for (Origin& origin : out.origins) clear_scaling(origin);
   }
 
-  size_t group_size_;
+  Stream input_;
+  std::shared_ptr<std::uint64_t> hash_;
 };
 
 }  // namespace

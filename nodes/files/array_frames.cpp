@@ -110,10 +110,21 @@ class ArrayFrames final : public FrameReader {
   std::vector<float> stored_;
 };
 
-/// The side of the square pictures that a narrow matrix seems to hold one to a vector, or 0.
-size_t unrolled_side(size_t length, size_t count) {
-  const auto side = static_cast<size_t>(std::lround(std::sqrt(length)));
-  return side * side == length && side >= 8 && length >= 8 * count ? side : 0;
+/// Throws if a matrix seems to hold square pictures, one to a vector: one side is a square number,
+/// and its proportions are no photo's.
+void check_not_unrolled(const Array& matrix) {
+  for (const size_t axis : {matrix.matlab ? 0 : 1, matrix.matlab ? 1 : 0}) {
+    const size_t length = matrix.shape[axis];
+    const size_t count = matrix.shape[1 - axis];
+    const auto side = static_cast<size_t>(std::lround(std::sqrt(length)));
+    if (side * side != length || side < 8 ||
+        (length < 8 * count && count < std::max<size_t>(1000, 3 * length)))
+      continue;
+    throw DataError(
+        "a matrix of {0} looks like {1} pictures of {2} x {2}, each unrolled into a vector; set "
+        "\"shape\" to [{2}, {2}] to read those, or \"layout\" to HW for one frame",
+        matrix.shape_text(), count, side);
+  }
 }
 
 /// Each vector of a matrix is a picture: a column in MATLAB's order, or a row in NumPy's.
@@ -156,11 +167,14 @@ std::string usual_layout(const std::vector<size_t>& shape, bool matlab) {
     throw DataError("frames need an array of 2, 3 or 4 dimensions, but this has {}", shape.size());
   }
   std::string stack = matlab ? "HWN" : "NHW";
-  const bool with_alpha = !matlab && shape[2] == 4 && std::min(shape[0], shape[1]) >= 32;
-  if (shape[2] != 3 && !with_alpha) return stack;
+  // As NumPy's stack, these would be slivers.
+  const bool thin = !matlab && std::min(shape[0], shape[1]) >= std::max<size_t>(32, 4 * shape[2]);
+  if (shape[2] != 3 && !thin) return stack;
+  const bool picture = shape[2] == 1 || shape[2] == 3 || shape[2] == 4;
   throw DataError(
-      "an array of {} could be one colour picture or a stack; set \"layout\" to HWC or {}",
-      fmt::join(shape, " x "), stack);
+      "an array of {} could be {}; set \"layout\" to {} or {}", fmt::join(shape, " x "),
+      picture ? "one colour picture or a stack" : "a stack along its last axis or its first",
+      picture ? "HWC" : "HWN", stack);
 }
 
 std::unique_ptr<FrameReader> array_frames(std::unique_ptr<Array> array, const ArrayOptions& options,
@@ -177,16 +191,7 @@ std::unique_ptr<FrameReader> array_frames(std::unique_ptr<Array> array, const Ar
     if (layout.size() != shape.size()) {
       throw DataError("\"layout\" is {}, but the array has {} dimensions", layout, shape.size());
     }
-    if (options.layout.empty() && shape.size() == 2) {
-      const size_t count = std::min(shape[0], shape[1]);
-      if (const size_t side = unrolled_side(std::max(shape[0], shape[1]), count)) {
-        throw DataError(
-            "a matrix of {0} looks like {1} pictures of {2} x {2}, each unrolled into a vector; "
-            "set "
-            "\"shape\" to [{2}, {2}] to read those, or \"layout\" to HW for one frame",
-            array->shape_text(), count, side);
-      }
-    }
+    if (options.layout.empty() && shape.size() == 2) check_not_unrolled(*array);
     const Picture picture(layout, shape, array->column_major);
     return std::make_unique<ArrayFrames>(std::move(array), std::min(layout.find('N'), shape.size()),
                                          picture, std::move(label));

@@ -2,108 +2,16 @@
 
 #include <algorithm>
 #include <charconv>
-#include <map>
+#include <cmath>
 
-#include "pipeline/error.hpp"
-#include "pipeline/items.hpp"
+#include "nodes/files/csv_layout.hpp"
 
 namespace sparseflow {
 namespace {
 
-using Text = std::string_view;
+using csv::Text;
 
-constexpr size_t kPiece = size_t{1} << 20;
-constexpr size_t kMaxLine = 64 * kMaxDimension;
-constexpr size_t kMaxHeaderLines = 100;
-
-/// A file's lines, ended by LF, CRLF or CR.
-class Lines {
- public:
-  explicit Lines(const std::string& path) : bytes_(path) {
-    const std::string start = bytes_.start(3);
-    if (start == "\xEF\xBB\xBF") offset_ = 3;
-    if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-      throw DataError("it is UTF-16 text; save it as UTF-8");
-    }
-  }
-
-  size_t number() const { return number_; }
-
-  bool next(Text& line) {
-    size_t end = 0;
-    while ((end = line_end()) + 1 >= rest_.size() && offset_ < bytes_.size()) {
-      if (rest_.size() > kMaxLine)
-        throw DataError("line {} is over {} MiB long", number_ + 1, kMaxLine >> 20);
-      buffer_.erase(0, buffer_.size() - rest_.size());
-      const size_t more =
-          std::min<std::uint64_t>(std::max(kPiece, buffer_.size()), bytes_.size() - offset_);
-      buffer_.resize(buffer_.size() + more);
-      bytes_.read_at(std::exchange(offset_, offset_ + more), std::span(buffer_).last(more));
-      rest_ = buffer_;
-      feed_ = rest_.find('\n');
-    }
-    if (rest_.empty()) return false;
-    line = rest_.substr(0, end);
-    const size_t used =
-        std::min(rest_.size(), end + (rest_.substr(end).starts_with("\r\n") ? 2 : 1));
-    rest_.remove_prefix(used);
-    if (feed_ != Text::npos) feed_ = feed_ >= used ? feed_ - used : rest_.find('\n');
-    ++number_;
-    return true;
-  }
-
- private:
-  size_t line_end() const {
-    const Text line = rest_.substr(0, feed_);
-    return std::min(line.size(), line.find('\r'));
-  }
-
-  FileBytes bytes_;
-  std::uint64_t offset_ = 0;
-  std::string buffer_;
-  Text rest_;
-  size_t feed_ = Text::npos;  ///< The first LF in `rest_`.
-  size_t number_ = 0;
-};
-
-Text trimmed(Text text) {
-  const auto padding = [](char c) { return c == ' ' || c == '"' || c == '\t'; };
-  while (!text.empty() && padding(text.front())) text.remove_prefix(1);
-  while (!text.empty() && padding(text.back())) text.remove_suffix(1);
-  return text;
-}
-
-bool is_blank(Text line) {
-  const size_t first = line.find_first_not_of(" \t,;|\"\x1A");
-  return first == Text::npos ||
-         (first == line.find_first_not_of(" \t") && (line[first] == '#' || line[first] == '%'));
-}
-
-/// A comma between digits is a decimal one only if something else separates the fields.
-char separator_of(Text line) {
-  line = line.substr(0, line.find_last_not_of(" \t") + 1);
-  for (const char separator : {';', '\t', '|'}) {
-    if (line.find(separator, 1) != Text::npos && line.find(",\t") == Text::npos) return separator;
-  }
-  const Text inner = trimmed(line);
-  const size_t space = inner.find(' ');
-  const bool spaced =
-      space != Text::npos && inner.find(", ") == Text::npos && inner.find(" ,") == Text::npos;
-  return line.find(',') == Text::npos || spaced ? ' ' : ',';
-}
-
-/// Empty fields at the end are left out.
-void split(Text line, char separator, std::vector<Text>& fields) {
-  fields.clear();
-  for (size_t begin = 0, end = 0; begin <= line.size(); begin = end + 1) {
-    const size_t quote =
-        begin < line.size() && line[begin] == '"' ? line.find('"', begin + 1) : begin;
-    end = std::min(line.size(), line.find(separator, quote));
-    const Text field = trimmed(line.substr(begin, end - begin));
-    if (separator != ' ' || !field.empty()) fields.push_back(field);
-  }
-  while (!fields.empty() && fields.back().empty()) fields.pop_back();
-}
+constexpr size_t kPiece = size_t{1} << 16;
 
 class Table {
  public:
@@ -113,13 +21,16 @@ class Table {
     auto copy = std::make_unique<ScratchBytes>();
     std::vector<float> values;
     size_t rows = 0;
-    Text line = first_row();
+    const csv::Layout layout = csv::find_layout(lines_, options_.header_lines);
+    separator_ = layout.separator;
+    skipped_columns_ = layout.named_columns;
+    Text line = layout.first_row;
     const size_t first_line = lines_.number();
-    const size_t width = fields_.size();
+    const size_t width = layout.width;
     do {
-      if (is_blank(line)) continue;
+      if (csv::is_blank(line)) continue;
       const bool plain = parse_plain(line, width, values);
-      if (!plain) split(line, separator_, fields_);
+      if (!plain) csv::split(line, separator_, fields_);
       if (!plain && fields_.size() != width) {
         throw DataError("line {} has {} values, but line {} has {}", lines_.number(),
                         fields_.size(), first_line, width);
@@ -136,50 +47,10 @@ class Table {
   }
 
  private:
-  /// Passes over the title and the header, and leaves the first row's fields in `fields_`.
-  Text first_row() {
-    std::string above;
-    // Lines with mostly numbers, by their width: a table as wide has such a line as a faulty row.
-    std::map<size_t, std::string> faults;
-    Text line;
-    for (size_t passed = 0; passed <= kMaxHeaderLines && lines_.next(line);) {
-      if (is_blank(line)) continue;
-      if (lines_.number() > options_.header_lines.value_or(0)) {
-        split(line, separator_ = separator_of(line), fields_);
-        skipped_columns_ = !above.empty() && fields_.size() > 1 && starts_empty(above) ? 1 : 0;
-        if (options_.header_lines) return line;
-        const auto values = std::span(fields_).subspan(std::min(skipped_columns_, fields_.size()));
-        const auto is_text = [&](Text field) { return !number(field); };
-        const auto texts = static_cast<size_t>(std::ranges::count_if(values, is_text));
-        const bool numbered = counts_columns();
-        if (texts == 0 && numbered) {
-          throw DataError(
-              "line {} could be a vector or a header that numbers the columns; set "
-              "\"header_lines\" to {} or {}",
-              lines_.number(), lines_.number() - 1, lines_.number());
-        }
-        if (texts == 0 && faults.contains(fields_.size()))
-          throw DataError("{}", faults[fields_.size()]);
-        if (texts == 0) return line;
-        if (2 * texts <= values.size() && !numbered) {
-          const size_t column =
-              std::ranges::find_if(values, is_text) - values.begin() + skipped_columns_;
-          faults.try_emplace(fields_.size(),
-                             fault(column) + "; if it is a header, set \"header_lines\"");
-        }
-        ++passed;
-      }
-      above = line;
-    }
-    if (!faults.empty()) throw DataError("{}", faults.rbegin()->second);
-    if (above.empty()) throw DataError("it has no rows");
-    throw DataError("it has no rows of numbers up to line {}, which starts \"{:.40}\"",
-                    lines_.number(), above);
-  }
-
   /// The usual row, with nothing but numbers and separators, needs only one look at each byte.
   bool parse_plain(Text line, size_t width, std::vector<float>& values) {
-    if (first_point_.empty() && line.find('.') != Text::npos) return false;
+    if ((first_point_.empty() && line.find('.') != Text::npos) || line.starts_with('"'))
+      return false;
     const size_t before = values.size();
     values.resize(before + width - skipped_columns_);
     const char* at = line.data() + (skipped_columns_ > 0 ? line.find(separator_) + 1 : 0);
@@ -198,26 +69,7 @@ class Table {
   }
 
   std::string place(size_t column) const {
-    return fmt::format("line {}, column {} is \"{:.40}\"", lines_.number(), column + 1,
-                       fields_[column]);
-  }
-
-  std::string fault(size_t column) {
-    return place(column) + (number(fields_[column]) ? ", which is not a finite float32"
-                                                    : ", which is not a number");
-  }
-
-  bool starts_empty(Text header) const {
-    return separator_ != ' ' && trimmed(header.substr(0, header.find(separator_))).empty();
-  }
-
-  /// Whether the fields are 0, 1, 2 and so on, after an empty one or not, as pandas heads a table.
-  bool counts_columns() const {
-    const size_t first = !fields_.empty() && fields_[0].empty() ? 1 : 0;
-    for (size_t i = first; i < fields_.size(); ++i) {
-      if (fields_[i] != std::to_string(i - first)) return false;
-    }
-    return fields_.size() > 1 && skipped_columns_ == 0;
+    return csv::place(lines_.number(), column, fields_[column]);
   }
 
   std::optional<float> number(Text field) {
@@ -237,7 +89,8 @@ class Table {
   float value_of(size_t column) {
     const Text field = fields_[column];
     const auto value = number(field);
-    if (!value || !std::isfinite(*value)) throw DataError("{}", fault(column));
+    if (!value || !std::isfinite(*value))
+      throw DataError("{}, which is not a {}", place(column), value ? "finite float32" : "number");
     if (!first_point_.empty() && with_point_.empty()) return *value;
     if (const size_t comma = field.find(','); comma != Text::npos) {
       if (first_comma_.empty()) first_comma_ = place(column);

@@ -9,8 +9,7 @@ struct CsvOptions {
   std::string decimal;                 ///< "point", "comma", or empty to tell from the file.
 };
 
-/// Parses a table of numbers once, into a scratch file. Blank rows and lines that start with # or %
-/// are passed over, and so is a first column whose header is empty, which numbers the rows.
+/// Parses a table of numbers once, into a scratch file.
 std::unique_ptr<Array> open_csv(const std::string& path, const CsvOptions& options);
 
 }  // namespace sparseflow

@@ -108,6 +108,9 @@ class Lister {
         entry.disable_recursion_pending();
       } else if (!entry->is_directory() && wanted(entry->path())) {
         files.push_back(entry->path());
+      } else if (pattern_ == wanted_.patterns.front() &&
+                 matches("*.@(heic|heif|avif|jxl|tga)", entry->path())) {
+        listing.unreadable.push_back(entry->path());
       }
     }
     sort_naturally(files);

@@ -7,6 +7,7 @@ namespace sparseflow {
 struct Listing {
   Catalog catalog;
   std::vector<std::int32_t> labels;  ///< Each file's, from the sub-folder that it is in, or -1.
+  std::vector<std::string> unreadable{};  ///< Pictures of a kind that was passed over.
 };
 
 /// The files that a source takes from a folder or a glob.

@@ -21,7 +21,7 @@ class TiffReader final : public FrameReader {
     TIFFOpenOptionsSetWarningHandlerExtR(options.get(), silent, nullptr);
     tiff_.reset(TIFFOpenExt(path.c_str(), "rm", options.get()));
     check(tiff_ != nullptr);
-    const size_t promised = imagej_pages();
+    const size_t promised = least_pages();
     while (true) {
       // Thumbnails and the smaller levels of a pyramid are not pages.
       if (pages_.empty() ||
@@ -33,8 +33,9 @@ class TiffReader final : public FrameReader {
     }
     if (promised > pages_.size()) {
       throw DataError(
-          "ImageJ lists {} images in it, but it has {} pages; read it with \"format\": \"raw\"",
-          promised, pages_.size());
+          "its description lists more images than its {} page(s); save it as BigTIFF, or as "
+          "several files",
+          pages_.size());
     }
   }
 
@@ -48,13 +49,13 @@ class TiffReader final : public FrameReader {
   }
 
  private:
-  /// Past 4 GiB, ImageJ writes one page and puts the other images behind it.
-  size_t imagej_pages() const {
+  /// ImageJ past 4 GiB, and tifffile on request, write one page and put the other images behind it.
+  size_t least_pages() const {
     const char* text = nullptr;
-    TIFFGetField(tiff_.get(), TIFFTAG_IMAGEDESCRIPTION, &text);
-    const char* entry = text != nullptr && std::string_view(text).starts_with("ImageJ=")
-                            ? std::strstr(text, "\nimages=")
-                            : nullptr;
+    if (TIFFGetField(tiff_.get(), TIFFTAG_IMAGEDESCRIPTION, &text) == 0) return 0;
+    if (std::strstr(text, R"("truncated": true)") != nullptr) return SIZE_MAX;
+    const char* entry =
+        std::string_view(text).starts_with("ImageJ=") ? std::strstr(text, "\nimages=") : nullptr;
     return entry != nullptr ? std::strtoull(std::strchr(entry, '=') + 1, nullptr, 10) : 0;
   }
 

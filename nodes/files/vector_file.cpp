@@ -54,9 +54,7 @@ std::unique_ptr<Array> open_matrix(const std::string& path, std::unique_ptr<Byte
   if (auto array = open_array(path, bytes->start(16), options.variable)) return array;
   if (extension == ".csv" || extension == ".tsv" || extension == ".txt")
     return open_csv(path, options.csv);
-  throw DataError(
-      "it is not a .npy, .npz, .mat, .csv, .tsv, .txt, .fvecs, .bvecs, .ivecs, .fbin or .u8bin "
-      "file");
+  throw DataError("it is not {}", VectorFile::kKinds);
 }
 
 Slices open_slices(const std::string& path, const VectorFile::Options& options) {

@@ -11,6 +11,9 @@ namespace sparseflow {
 /// time. Its errors name the file.
 class VectorFile {
  public:
+  static constexpr const char* kKinds =
+      "a .npy, .npz, .mat, .csv, .tsv, .txt, .fvecs, .bvecs, .ivecs, .fbin or .u8bin file";
+
   struct Options {
     bool in_columns = false;
     std::string variable{};

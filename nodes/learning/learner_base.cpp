@@ -8,8 +8,14 @@ namespace {
 
 constexpr std::uint64_t kTrialSamples = 4096;
 
-std::optional<Model> read_init(const std::string& init, const std::string& fresh) {
-  return init == fresh ? std::nullopt : std::optional(read_model(init));
+std::vector<std::string> training_steps(const Setup& setup) {
+  return value_steps(
+      chain_json(std::span(setup.upstream).first(setup.upstream.size() - 1), setup.input));
+}
+
+std::optional<Model> read_init(const Params& params, const std::string& fresh) {
+  if (params.text("init") == fresh) return std::nullopt;
+  return read_model(params.text("init"), {.in_columns = params.text("atoms_in") == "columns"});
 }
 
 }  // namespace
@@ -22,21 +28,27 @@ Param atoms_param(size_t usual) {
 }
 
 Param init_param(const std::string& fresh) {
-  return Param::path("init", "How to start; a learner's output folder or a .npy file continues it.",
+  return Param::path("init", "How to start; a learner's output folder or a matrix continues it.",
                      {fresh})
       .with_default(fresh);
 }
 
+Param atoms_in_param() {
+  return Param::choice("atoms_in", {"rows", "columns"}, "Where a matrix in a file has its atoms.")
+      .with_default("rows");
+}
+
 LearnerBase::LearnerBase(Setup& setup, const std::string& fresh, size_t usual_atoms)
-    : init_(read_init(setup.params().text("init"), fresh)),
+    : init_(read_init(setup.params(), fresh)),
       atoms_(setup.params().resolve("atoms", init_ ? init_->atoms.shape(0) : usual_atoms)),
       dimension_(setup.input.dimension) {
   if (!init_) return;
   const std::string& path = setup.params().text("init");
   if (init_->atoms.shape(1) != dimension_) {
-    throw DataError("\"{}\" gives vectors of {} values, but the dictionary in {} has atoms of {}",
+    throw DataError("\"{}\" gives vectors of {} values, but the dictionary in {} has atoms of {}{}",
                     setup.upstream.back().params.text("input"), dimension_, path,
-                    init_->atoms.shape(1));
+                    init_->atoms.shape(1),
+                    init_->atoms.shape(0) == dimension_ ? R"(; see "atoms_in")" : "");
   }
   if (init_->atoms.shape(0) != atoms_) {
     throw DataError("\"atoms\" is {}, but the dictionary in {} has {}", atoms_, path,
@@ -44,13 +56,11 @@ LearnerBase::LearnerBase(Setup& setup, const std::string& fresh, size_t usual_at
   }
   counts_ = init_->counts;
   setup.output.coder = init_->coder;
-  compare_preprocessing(setup, std::span(setup.upstream).first(setup.upstream.size() - 1),
-                        init_->preprocessing);
+  compare_chains(setup, training_steps(setup), init_->preprocessing);
 }
 
 void LearnerBase::describe(Setup& setup, size_t group_size, Step encoder) {
-  setup.output.preprocessing =
-      value_steps(std::span(setup.upstream).first(setup.upstream.size() - 1));
+  setup.output.preprocessing = training_steps(setup);
   setup.output.atoms = atoms_;
   setup.output.group_size = group_size;
   recipe_ = {setup.step, setup.upstream, setup.input, std::move(encoder)};

@@ -8,6 +8,7 @@ namespace sparseflow {
 Param atoms_param(size_t usual);
 /// `fresh` is the word that stands for a start without a saved dictionary.
 Param init_param(const std::string& fresh);
+Param atoms_in_param();
 
 /// What the dictionary learners share: the `atoms` and `init` parameters, the saved model, and the
 /// check that there is something to learn from.
@@ -28,6 +29,7 @@ class LearnerBase : public Learner {
   const std::optional<Model>& init() const { return init_; }
   const Stream& input() const { return recipe_.input; }
   TrainingCounts& counts() { return counts_; }
+  const TrainingCounts& counts() const { return counts_; }
 
   /// Counts a batch. Throws if the stream's first non-zero samples all have empty codes; blank
   /// samples, such as a film's black opening, are not held against the settings.

@@ -71,10 +71,8 @@ void write_model(const fs::path& folder, const Dictionary& dictionary, const Rec
   write_file(folder / "dictionary.png",
              mosaic_png(pictures, dictionary.group_size, patch_shape(recipe.input)));
 
-  Json preprocessing = Json::array();
-  for (const Step& step : std::span(recipe.upstream).first(recipe.upstream.size() - 1)) {
-    preprocessing.push_back(step_json(step));
-  }
+  const Json preprocessing =
+      chain_json(std::span(recipe.upstream).first(recipe.upstream.size() - 1), recipe.input);
   Json model{{"format_version", kFormatVersion},
              {"learner", recipe.learner.type},
              {"parameters", json_of(recipe.learner.params)},

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "nodes/learning/fingerprint.hpp"
 #include "nodes/vectors/pca.hpp"
 #include "pipeline/files.hpp"
 
@@ -14,23 +15,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Nodes that make a training set, and that new data does not pass.
-const std::set<std::string> kTrainingOnly{"shuffle", "subsample", "limit", "add_noise",
-                                          "reservoir"};
 const std::set<std::string> kSelection{"start", "step", "count", "repeat", "order", "skip_bad"};
 const std::set<std::string> kHowToRun{"input", "dictionary", "validate", "validate_every",
                                       "lag",   "device",     "solver"};
+const std::set<std::string> kNotDecisive{"batch", "fit", "from"};
 
 /// Nothing for a node that leaves the values as they are.
-std::string phrase(const std::string& type, const Json& parameters) {
-  if (kTrainingOnly.contains(type) || type == "crop" || type == "load_vectors") return "";
+std::string phrase(const Json& step) {
+  const std::string type = step.at("type");
+  Json parameters = decisive_parameters(step.at("parameters"));
+  if (makes_training_set(type) || type == "crop" || type == "load_vectors") return "";
   if (type == "load_frames") return parameters.value("color", false) ? "color" : "";
   if (type == "sample_patches" || type == "tile_patches")
     return "patches of size " + json_text(parameters.at("size"));
-  if (type == "whiten_pca") return parameters.contains("from") ? type : type + " fitted anew";
+  if (type == "whiten_pca")
+    return step.contains("transform")
+               ? fmt::format("{} ({})", type, step["transform"].get<std::string>())
+               : type;
+  parameters.erase("stride");
   std::vector<std::string> settings;
   for (const auto& item : parameters.items()) {
-    if (kHowToRun.contains(item.key()) || item.key() == "batch" || item.key() == "stride") continue;
     const Json& value = item.value();
     settings.push_back(item.key() + " " +
                        (value.is_string() ? value.get<std::string>() : json_text(value)));
@@ -53,36 +57,64 @@ Json step_json(const Step& step) {
   return {{"name", step.name}, {"type", step.type}, {"parameters", json_of(step.params)}};
 }
 
-std::vector<std::string> value_steps(const Json& steps) {
-  std::vector<std::string> phrases;
-  for (const Json& step : steps) phrases.push_back(phrase(step.at("type"), step.at("parameters")));
-  std::erase(phrases, "");
+Json chain_json(std::span<const Step> steps, const Stream& vectors) {
+  Json chain = Json::array();
+  for (const Step& step : steps) chain.push_back(step_json(step));
+  auto map = vectors.maps.rbegin();
+  for (size_t i = steps.size(); i-- > 0 && map != vectors.maps.rend();) {
+    if (steps[i].type != "whiten_pca") continue;
+    const Matrix& directions = (*map++)->directions;
+    chain[i]["transform"] = directions.size() > 0 ? fmt::format("{:016x}", hash_of(directions))
+                                                  : "to be fitted by " + steps[i].name;
+  }
+  return chain;
+}
+
+bool makes_training_set(const std::string& type) {
+  static const std::set<std::string> types{"add_noise", "limit", "reservoir", "shuffle",
+                                           "subsample"};
+  return types.contains(type);
+}
+
+Json decisive_parameters(const Json& parameters) {
+  const bool source = !parameters.contains("input");
+  Json decisive = Json::object();
+  for (const auto& item : parameters.items()) {
+    const std::string& name = item.key();
+    if (source ? name == "color" : !kHowToRun.contains(name) && !kNotDecisive.contains(name))
+      decisive[name] = item.value();
+  }
+  return decisive;
+}
+
+std::vector<std::string> value_steps(const Json& chain) {
   // A first entry tells a known chain that does nothing from an unknown one.
-  phrases.insert(phrases.begin(), "the source");
+  std::vector<std::string> phrases{"the source"};
+  for (const Json& step : chain) phrases.push_back(phrase(step));
+  std::erase(phrases, "");
   return phrases;
 }
 
-std::vector<std::string> value_steps(std::span<const Step> steps) {
-  Json list = Json::array();
-  for (const Step& step : steps) list.push_back(step_json(step));
-  return value_steps(list);
-}
-
-void compare_preprocessing(Setup& setup, std::span<const Step> steps,
-                           const std::vector<std::string>& learned) {
-  const std::vector<std::string> given = value_steps(steps);
-  std::vector<std::string> wanted = learned;
-  const bool loaded = !setup.dictionary.source.empty() || setup.output.kind == Kind::dictionary;
-  // A saved model's transform must be reused. In one graph, the node may be the very same.
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const bool shared = !loaded && i < given.size() && given[i] == wanted[i];
-    if (wanted[i].starts_with("whiten_pca") && !shared) wanted[i] = "whiten_pca";
-  }
-  if (wanted.empty() || given == wanted) return;
+void compare_chains(Setup& setup, const std::vector<std::string>& given,
+                    const std::vector<std::string>& learned) {
+  if (learned.empty() || given == learned) return;
   setup.warnings.push_back(fmt::format(
       "its preprocessing differs from the model's, whose encode.json has the right chain\n"
       "  here:      {}\n  the model: {}",
-      fmt::join(given, " -> "), fmt::join(wanted, " -> ")));
+      fmt::join(given, " -> "), fmt::join(learned, " -> ")));
+}
+
+void compare_preprocessing(Setup& setup) {
+  const auto input = value_steps(chain_json(setup.upstream, setup.input));
+  if (!setup.learner_reads) compare_chains(setup, input, setup.dictionary.preprocessing);
+  if (setup.held_out_steps.empty()) return;
+  const auto held_out = value_steps(chain_json(setup.held_out_steps, setup.held_out));
+  // Loaded vectors may well have been prepared in the same way.
+  if (held_out == input || (held_out.size() == 1 && setup.input.maps.empty())) return;
+  setup.warnings.push_back(
+      fmt::format("its held-out vectors are preprocessed otherwise than its input\n"
+                  "  held out: {}\n  input:    {}",
+                  fmt::join(held_out, " -> "), fmt::join(input, " -> ")));
 }
 
 void write_encode_config(const fs::path& folder, std::span<const Step> upstream,
@@ -97,7 +129,7 @@ void write_encode_config(const fs::path& folder, std::span<const Step> upstream,
     return Json{{"type", "load_dictionary"}, {"path", path}};
   };
   for (const Step& step : upstream.first(upstream.size() - 1)) {
-    if (kTrainingOnly.contains(step.type)) continue;
+    if (makes_training_set(step.type)) continue;
     Json node = node_json(step, last.empty() ? kSelection : kHowToRun);
     if (step.type == "whiten_pca") {
       node = {{"type", step.type}, {"from", step.name + ".npz"}};

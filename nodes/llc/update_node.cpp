@@ -64,6 +64,8 @@ class LlcUpdate final : public LearnerBase {
     return take_steps(*std::get<CodesPtr>(first_items(share(batch), left)));
   }
 
+  bool satisfied() const override { return counts().samples - first_sample_ == most_samples_; }
+
   void finish() override {
     if (most_samples_ > 0) LearnerBase::finish();
   }
@@ -133,7 +135,7 @@ NodeType llc_update_type() {
       .inputs = {Kind::codes},
       .output = Kind::dictionary,
       .learns_from = "llc_infer",
-      .params = {atoms_param(1024), init_param("kmeans"),
+      .params = {atoms_param(1024), init_param("kmeans"), atoms_in_param(),
                  Param::integer("init_samples", 1, Param::kUnbounded,
                                 fmt::format("The first vectors, from which k-means starts and the "
                                             "data's scale is measured. Default: {} for each atom.",

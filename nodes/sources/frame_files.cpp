@@ -50,7 +50,7 @@ std::optional<RawFormat> raw_format(const Params& params) {
                          .files = "!(" + kNotes + ")"});
 }
 
-Listing list_frame_files(const std::vector<std::string>& paths,
+Listing list_frame_files(const std::string& node, const std::vector<std::string>& paths,
                          const std::optional<RawFormat>& raw) {
   const Wanted wanted =
       raw ? Wanted{{raw->files}, fmt::format("files of the format {}", raw->name)}
@@ -65,8 +65,8 @@ Listing list_frame_files(const std::vector<std::string>& paths,
             ? "Olshausen's IMAGES.mat is published at https://www.rctn.org/bruno/sparsenet/"
             : "";
     if (published.empty()) throw;
-    throw DataError("{}; {}. Put the data there, or give its path with --set", error.what(),
-                    published);
+    throw DataError("{}; {}. Put the data there, or pass --set {}.path=...", error.what(),
+                    published, node);
   }
 }
 
@@ -115,14 +115,14 @@ std::vector<Param> frame_file_params() {
           .optional()};
 }
 
-FrameFiles::FrameFiles(const Params& params)
+FrameFiles::FrameFiles(const std::string& node, const Params& params)
     : live_(params.list("path").front() == "-"),
       color_(params.flag("color")),
       raw_(raw_format(params)),
       array_{params.text_or("variable", ""), params.text_or("layout", ""),
              params.has("shape") ? params.integers("shape") : std::vector<size_t>()},
       listing_(live_ ? Listing{{{"standard input"}, {}}, {-1}}
-                     : list_frame_files(params.list("path"), raw_)),
+                     : list_frame_files(node, params.list("path"), raw_)),
       counts_(size()),
       most_open_(params.text("order") == "random" ? kMostOpen : 1) {
   if (live_ && raw_)

@@ -13,11 +13,12 @@ std::vector<Param> frame_file_params();
 /// The files of a `load_frames` node, listed once for all stages. Errors name the file.
 class FrameFiles {
  public:
-  explicit FrameFiles(const Params& params);
+  FrameFiles(const std::string& node, const Params& params);
 
   bool live() const { return live_; }
   size_t size() const { return listing_.labels.size(); }
   const Catalog& catalog() const { return listing_.catalog; }
+  const std::vector<std::string>& unreadable() const { return listing_.unreadable; }
   const std::string& name(size_t file) const { return listing_.catalog.files[file]; }
 
   /// Throws if the file has changed since its first use. It looks again for each file and pass.

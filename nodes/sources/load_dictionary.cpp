@@ -1,5 +1,5 @@
 #include "nodes/builtin.hpp"
-#include "nodes/learning/model.hpp"
+#include "nodes/learning/learner_base.hpp"
 #include "nodes/sources/selection.hpp"
 #include "nodes/subspace/math.hpp"
 
@@ -44,9 +44,7 @@ NodeType load_dictionary_type() {
           .params = {Param::path(
                          "path",
                          "A learner's output folder, or a matrix in a .npy, .mat or other file."),
-                     variable_param(),
-                     Param::choice("atoms_in", {"rows", "columns"}, "Where a matrix has its atoms.")
-                         .with_default("rows"),
+                     variable_param(), atoms_in_param(),
                      Param::integer("group_size", 1, subspace::kMaxGroupSize,
                                     "Consecutive atoms in a group. Default: the model's, else 1.")
                          .optional()},

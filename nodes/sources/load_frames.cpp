@@ -25,10 +25,14 @@ class LoadFrames final : public Stateful {
         one_movie_(setup.params().flag("one_movie")),
         skip_bad_(setup.params().flag("skip_bad")),
         random_(setup.random),
-        files_(setup.keep([&] { return FrameFiles(setup.params()); })) {
+        files_(setup.keep([&] { return FrameFiles(setup.step.name, setup.params()); })) {
     setup.output.catalog = {files_, &files_->catalog()};
     setup.output.shape = {0, 0, setup.params().flag("color") ? 3U : 1U};
     if (shuffled_) setup.output.mixed_by = setup.step.name;
+    if (const auto& others = files_->unreadable(); !others.empty()) {
+      setup.warnings = {fmt::format("it cannot read {} pictures such as {}, and passes over them",
+                                    others.size(), others.front())};
+    }
     if (files_->live()) {
       if (repeat_ > 1 || shuffled_) {
         throw ConfigError("standard input can be read only once and in order, so {}",

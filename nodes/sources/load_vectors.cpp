@@ -82,9 +82,7 @@ NodeType load_vectors_type() {
   return {.name = "load_vectors",
           .help = "Streams the vectors of a matrix, with their values as they are.",
           .output = Kind::vectors,
-          .params = {Param::path("path",
-                                 "A .npy, .npz, .mat, .csv, .tsv, .txt, .fvecs, .bvecs, .ivecs, "
-                                 ".fbin or .u8bin file."),
+          .params = {Param::path("path", fmt::format("The matrix: {}.", VectorFile::kKinds)),
                      variable_param(),
                      Param::choice("vectors_in", {"rows", "columns"},
                                    "Where the matrix has its vectors.")

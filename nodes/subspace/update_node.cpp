@@ -47,8 +47,9 @@ class SubspaceUpdate final : public LearnerBase {
       throw ConfigError("groups of {} do not fit in vectors of {} values", group_size_,
                         dimension());
     }
-    setup.waits = setup.upstream.back().params.text("device") == "cuda";
-    rule_ = make_rule(setup);
+    const bool cuda = setup.upstream.back().params.text("device") == "cuda";
+    setup.waits = cuda;
+    rule_ = make_rule(setup.params(), cuda);
     describe(setup, group_size_, setup.upstream.back());
   }
 
@@ -65,9 +66,12 @@ class SubspaceUpdate final : public LearnerBase {
       subspace::make_orthonormal(View(start).row_range(first, first + block_), random_.fork(first));
     }
     rule_->edit([&](RuleState& state) {
-      if (!by_gradient_) return static_cast<void>(state = RuleState(std::move(start)));
-      state.atoms = std::move(start);
-      state.rate = first_rate_;
+      if (by_gradient_) {
+        state.atoms = std::move(start);
+        state.rate = first_rate_;
+      } else {
+        state = RuleState(std::move(start));
+      }
     });
     needs_history_ = init() && !by_gradient_;
     snapshot_ = rule_->snapshot(group_size_);
@@ -115,17 +119,16 @@ class SubspaceUpdate final : public LearnerBase {
   }
 
  private:
-  std::unique_ptr<subspace::UpdateRule> make_rule(Setup& setup) {
-    Params& params = setup.params();
+  std::unique_ptr<subspace::UpdateRule> make_rule(Params& params, bool cuda) {
     if (!by_gradient_) {
       if (params.has("rate"))
         throw ConfigError(R"("rate" is for the gradient rule; the online rule has none)");
-      return setup.waits ? subspace::cuda_online_rule(block_)
-                         : subspace::cpu_online_rule(block_, lambda_);
+      return cuda ? subspace::cuda_online_rule(block_) : subspace::cpu_online_rule(block_, lambda_);
     }
-    if (setup.waits) throw ConfigError(R"(the gradient rule runs only with "device": "cpu")");
-    if (!params.has("rate"))
-      params.set("rate", init() ? init()->rate.value_or(kUsualRate) : kUsualRate);
+    if (cuda) throw ConfigError(R"(the gradient rule runs only with "device": "cpu")");
+    // The online rule leaves a dictionary far finer than steps at the usual rate would.
+    const double fresh = counts().batches > 0 ? kUsualRate / 100 : kUsualRate;
+    if (!params.has("rate")) params.set("rate", init() ? init()->rate.value_or(fresh) : fresh);
     first_rate_ = params.number("rate");
     return subspace::gradient_rule(group_size_, energy_, lambda_);
   }
@@ -259,7 +262,7 @@ NodeType subspace_update_type() {
            Param::positive("forget",
                            "At batch t, older statistics are scaled by (1 - 1/t) to this power.")
                .with_default(10.0),
-           init_param("random")},
+           init_param("random"), atoms_in_param()},
       .figures = {{"reseeded", Figure::Total::sum, "Unused groups that were started afresh."},
                   {"collapsed", Figure::Total::last,
                    "The share of groups whose smallest singular value is under a tenth of their "

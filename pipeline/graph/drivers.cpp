@@ -180,7 +180,8 @@ class CoderDriver final : public Driver {
 
 class LearnerDriver final : public Driver {
  public:
-  LearnerDriver(Learner& node, fs::path folder) : node_(node), folder_(std::move(folder)) {}
+  LearnerDriver(Learner& node, fs::path folder, bool only_reader)
+      : node_(node), folder_(std::move(folder)), only_reader_(only_reader) {}
 
   bool serial() const override { return true; }
   bool drains() const override { return true; }
@@ -190,10 +191,12 @@ class LearnerDriver final : public Driver {
       started_ = true;
       return {.task = [this, run = std::exchange(first_samples_, {})] { return start(run); }};
     }
-    if (auto chunk = inbox.take()) {
-      return {.task = [this, codes = std::get<CodesPtr>(*chunk)] { return learn(*codes); }};
+    if (!only_reader_ || !started_ || !node_.satisfied()) {
+      if (auto chunk = inbox.take()) {
+        return {.task = [this, codes = std::get<CodesPtr>(*chunk)] { return learn(*codes); }};
+      }
+      if (!inbox.exhausted()) return {};
     }
-    if (!inbox.exhausted()) return {};
     if (inbox.error() || std::exchange(finished_, true)) return {.finished = true};
     return {.task = [this] {
       if (!started_) throw DataError("its input ended without a single vector to learn from");
@@ -233,6 +236,7 @@ class LearnerDriver final : public Driver {
 
   Learner& node_;
   fs::path folder_;
+  bool only_reader_;
   VectorQueue::Run first_samples_;
   bool started_ = false;
   bool finished_ = false;
@@ -249,7 +253,7 @@ std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_o
     return std::make_unique<CoderDriver>(*coder, params, coding);
   }
   if (auto* learner = dynamic_cast<Learner*>(&node)) {
-    return std::make_unique<LearnerDriver>(*learner, folder);
+    return std::make_unique<LearnerDriver>(*learner, folder, coding.only_reader);
   }
   return std::make_unique<StatefulDriver>(dynamic_cast<Stateful&>(node), has_output, folder);
 }

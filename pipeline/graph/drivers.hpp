@@ -28,11 +28,12 @@ class Driver {
   virtual void persist(Archive& archive) = 0;
 };
 
-/// What a coder works with.
+/// What a coder or a learner works with.
 struct Coding {
   DictionaryPtr fixed;  ///< Its dictionary, unless that comes from a learning loop.
   size_t start_samples = 0;
   VectorsPtr held_out;
+  bool only_reader = false;  ///< A learner whose coder feeds nothing else may end the loop.
 };
 
 std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_output,

@@ -11,14 +11,34 @@ namespace {
 
 namespace flow = tbb::flow;
 
-enum Port { kJobs, kDown, kUp };
-using GateNode = flow::multifunction_node<Message, std::tuple<Job, Message, Message>>;
-using WorkerNode = flow::function_node<Job, Message>;
+enum Port { kDown, kUp };
+using GateNode = flow::multifunction_node<Message, std::tuple<Message, Message>>;
 
 // Gates take microseconds and hand out all the work, so they go before any job.
 constexpr flow::node_priority_t kGatePriority = 1;
 /// Enough for one job's transfers to overlap with the computing of others.
 constexpr size_t kOutsideThreads = 4;
+
+/// Runs all nodes' jobs, oldest first. TBB itself takes the newest task first, so that one busy
+/// branch could keep another, and an error on its way down it, waiting for as long as it has input.
+class SharedWorker {
+ public:
+  explicit SharedWorker(flow::graph& graph)
+      : node_(graph, flow::unlimited, [this](flow::continue_msg turn) {
+          std::pair<Job, GateNode*> next;
+          if (jobs_.try_pop(next)) next.second->try_put(Done{next.first.ticket, next.first.task()});
+          return turn;
+        }) {}
+
+  void put(Job job, GateNode& gate) {
+    jobs_.emplace(std::move(job), &gate);
+    node_.try_put({});
+  }
+
+ private:
+  tbb::concurrent_queue<std::pair<Job, GateNode*>> jobs_;
+  flow::function_node<flow::continue_msg> node_;
+};
 
 /// A worker whose jobs run on threads of its own, where they may block.
 class OutsideWorker {
@@ -60,34 +80,29 @@ class OutsideWorker {
   std::vector<std::jthread> threads_;
 };
 
-struct Pair {
-  Pair(flow::graph& graph, Gate& logic, bool waits)
+struct Member {
+  Member(flow::graph& graph, SharedWorker& worker, Gate& logic, bool waits)
       : gate(
             graph, flow::serial,
-            [&logic](const Message& message, GateNode::output_ports_type& ports) {
-              const Gate::Outbox outbox = logic.receive(message);
+            [this, &worker, &logic](const Message& message, GateNode::output_ports_type& ports) {
+              Gate::Outbox outbox = logic.receive(message);
               for (const Message& sent : outbox.up) std::get<kUp>(ports).try_put(sent);
               for (const Message& sent : outbox.down) std::get<kDown>(ports).try_put(sent);
-              for (const Job& job : outbox.jobs) std::get<kJobs>(ports).try_put(job);
+              for (Job& job : outbox.jobs) {
+                if (outside) {
+                  outside->node().try_put(job);
+                } else {
+                  worker.put(std::move(job), gate);
+                }
+              }
             },
             kGatePriority) {
-    if (waits) {
-      connect(outside.emplace(graph, logic.driver().serial() ? 1 : kOutsideThreads).node());
-    } else {
-      connect(worker.emplace(graph, flow::unlimited, [](const Job& job) -> Message {
-        return Done{job.ticket, job.task()};
-      }));
-    }
-  }
-
-  template <class Worker>
-  void connect(Worker& node) {
-    flow::make_edge(flow::output_port<kJobs>(gate), node);
-    flow::make_edge(node, gate);
+    if (!waits) return;
+    flow::make_edge(outside.emplace(graph, logic.driver().serial() ? 1 : kOutsideThreads).node(),
+                    gate);
   }
 
   GateNode gate;
-  std::optional<WorkerNode> worker;
   std::optional<OutsideWorker> outside;
 };
 
@@ -95,7 +110,8 @@ struct Pair {
 
 struct Stage::Flow {
   flow::graph graph;
-  std::map<size_t, Pair> pairs;
+  SharedWorker worker{graph};
+  std::map<size_t, Member> members;
 };
 
 Stage::Stage() : flow_(std::make_unique<Flow>()) {}
@@ -103,16 +119,17 @@ Stage::Stage() : flow_(std::make_unique<Flow>()) {}
 Stage::~Stage() = default;
 
 void Stage::add(size_t node, std::optional<size_t> input, std::unique_ptr<Gate> gate, bool waits) {
-  Pair& pair = flow_->pairs.try_emplace(node, flow_->graph, *gate, waits).first->second;
+  Member& member =
+      flow_->members.try_emplace(node, flow_->graph, flow_->worker, *gate, waits).first->second;
   gates_.push_back(std::move(gate));
   if (!input) return;
-  GateNode& producer = flow_->pairs.at(*input).gate;
-  flow::make_edge(flow::output_port<kDown>(producer), pair.gate);
-  flow::make_edge(flow::output_port<kUp>(pair.gate), producer);
+  GateNode& producer = flow_->members.at(*input).gate;
+  flow::make_edge(flow::output_port<kDown>(producer), member.gate);
+  flow::make_edge(flow::output_port<kUp>(member.gate), producer);
 }
 
 void Stage::run() {
-  for (auto& entry : flow_->pairs) entry.second.gate.try_put(Wake{});
+  for (auto& entry : flow_->members) entry.second.gate.try_put(Wake{});
   flow_->graph.wait_for_all();
 }
 

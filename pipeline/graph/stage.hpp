@@ -4,8 +4,8 @@
 
 namespace sparseflow::graph {
 
-/// One stage's `tbb::flow::graph`. Each node is a serial gate and a parallel worker; chunks flow
-/// down the config's edges, and credits and dictionary snapshots flow back up them.
+/// One stage's `tbb::flow::graph`. Each node is a serial gate that hands jobs to a parallel worker;
+/// chunks flow down the config's edges, and credits and dictionary snapshots flow back up them.
 class Stage {
  public:
   /// Construct it inside `with_threads`.

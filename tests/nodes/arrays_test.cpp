@@ -114,6 +114,10 @@ TEST_CASE_METHOD(Arrays, "arrays: what is not a stack is explained, with what th
   const Matrix unrolled = frames("a.mat", {"in.variable=IMAGES", "in.shape=8,8"});
   CHECK(unrolled(1, 8 * 2 + 3) == 64 + 8 * 3 + 2);
   check_mentions(failure<ConfigError>(nodes("load_frames", "a.mat"), {"in.layout=HCW"}), {"HCW"});
+  put("a.npy", zeros(1000, 64));
+  check_mentions(refusal("a.npy"), {"1000 pictures of 8 x 8"});
+  put("a.npy", zeros(64 * 64, 10), {64, 64, 10});
+  check_mentions(refusal("a.npy"), {"HWN or NHW"});
   check_mentions(refusal("IMAGES.mat"), {"IMAGES.mat", "rctn.org"});
 }
 
@@ -242,7 +246,8 @@ TEST_CASE_METHOD(Arrays, "vectors: the TEXMEX formats") {
 
 TEST_CASE_METHOD(Arrays, "vectors: tables as people save them read like the clean one") {
   const std::string text =
-      GENERATE("1.5,-2,3\n4,5,600\n",
+      GENERATE("1.5,-2,3\n4,5,600\n", "\"a\" \"b\" \"c\"\n\"1\" 1.5 -2 3\n\"2\" 4 5 600\n",
+               "2024-05-01\nx,y,z\nmm,mm,s\n1.5,-2,3\n4,5,600\n",
                "\xEF\xBB\xBF"
                "1.5,-2,3\r\n4,5,600",
                "a,b,c\r1.5,-2,3\r\r4,5,6e2\r", "Run 3\n\nx;y;z\n1,5;-2;3\n;;\n4;5;600\n",
@@ -258,6 +263,13 @@ TEST_CASE_METHOD(Arrays, "vectors: a faulty or ambiguous table is explained") {
   check_mentions(table_refusal("1,2,3\n4,5\n"), {"t.CSV", "line 2 has 2", "line 1 has 3"});
   check_mentions(table_refusal("1,,3\n4,5,6\n"), {"line 1, column 2"});
   check_mentions(table_refusal("a,b\n1,2\n3,NaN\n"), {"line 3, column 2", "NaN"});
+  for (const std::string row :
+       {",,1.5", "NA,NA,NA", "#N/A,5,6", "−1.5,−2.5,3", "x7,y8,9", "nan,nan,nan"}) {
+    check_mentions(table_refusal("a,b,c\n" + row + "\n4,5,6\n"), {"line 2, column 1"});
+    check_mentions(table_refusal("4,5,6\n" + row + "\n4,5,6\n"), {"line 2, column 1"});
+  }
+  check_mentions(table_refusal("NA,NA,1.5\n4,5,6\n"), {"line 1, column 1"});
+  check_mentions(table_refusal("a,b,c\n1,2,\n4,5,\n"), {"3 columns", "2 values"});
   check_mentions(table_refusal("1,5;2.5\n"), {"one decimal mark"});
   check_mentions(table_refusal("just words\n"), {"no rows of numbers"});
   check_mentions(table_refusal("0,1,2\n7,8,9\n"), {"header_lines"});

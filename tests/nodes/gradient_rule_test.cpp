@@ -13,7 +13,7 @@ TEST_CASE("gradient rule: the gradient agrees with finite differences") {
   const subspace::SolverOptions options{.lambda = 0.4, .energy = GENERATE(Energy::e2, Energy::e1)};
   CAPTURE(size, options.energy);
   const Dictionary dictionary{scaled(random_matrix(4 * size, 7, 1), 0.5F), size};
-  const Matrix samples = random_matrix(6, 7, 2);
+  const Matrix samples = random_matrix(12, 7, 2);
   const SparseRows codes = solve("cpu", dictionary, samples, options).coefficients;
   REQUIRE(codes.values.size() > 6);
   const Matrix gradient = subspace::energy_gradient(dictionary.atoms, size, options.energy,
@@ -21,7 +21,7 @@ TEST_CASE("gradient rule: the gradient agrees with finite differences") {
   const auto energy = [&](size_t entry, float step) {
     Dictionary moved = dictionary;
     moved.atoms.data()[entry] += step;
-    return 6 * certify(moved, samples, codes.dense(4 * size), options).mean_energy;
+    return 12 * certify(moved, samples, codes.dense(4 * size), options).mean_energy;
   };
   constexpr float kStep = 1.0F / 1024;
   for (size_t i = 0; i < gradient.size(); ++i) {
@@ -41,6 +41,9 @@ TEST_CASE_METHOD(Workspace, "gradient rule: a hand-worked step, and the rate tha
   const Output small = run(nodes, {"codes.energy=E1"});
   CHECK(largest_difference(small.dictionary("model"), unit_rows(Matrix{{1.02F, 0.08F}})) < 1e-3);
   CHECK(small.json("model/model.json")["rate"] == Approx(0.0101));
+  put("d.npy", Matrix{{1}, {0}});
+  check_mentions(failure<DataError>(nodes), {"atoms_in"});
+  standing_overrides = {"model.atoms_in=columns"};
   const Output large = run(nodes, {"model.rate=0.1"});
   CHECK(largest_difference(large.dictionary("model"), unit_rows(Matrix{{1, 0.8F}})) < 1e-3);
   CHECK(large.json("model/model.json")["rate"] == Approx(0.099));

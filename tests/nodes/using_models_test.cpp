@@ -119,7 +119,18 @@ TEST_CASE_METHOD(Trained, "models: check points out a chain that differs") {
   CHECK(Pipeline(config(nodes)).warnings().empty());
   const auto warnings =
       Pipeline(config(nodes, {"model.init=" + (*this / "run/model").string()})).warnings();
-  check_mentions(warnings.at(0), {"\"model\"", "whiten_pca fitted anew"});
+  check_mentions(warnings.at(0), {"\"model\"", "to be fitted by axes"});
+
+  run(nodes, {"white.cutoff=0.2"}, {.out = *this / "other"});
+  put_by_hand(R"("whiten", "cutoff": 0.3)");
+  CHECK(call("check hand.json --set p.from=other/axes") == 0);
+  check_mentions(err, {"warning", "whiten_pca ("});
+  const std::string second =
+      nodes + R"(, "again": {"type": "whiten_pca", "input": "tiles", "mode": "pca", "keep": 6})";
+  check_mentions(Pipeline(config(second, {"final.input=again"})).warnings().at(0),
+                 {"\"final\"", "fitted by again"});
+  check_mentions(Pipeline(config(second, {"codes.validate=again"})).warnings().at(0),
+                 {"held-out", "fitted by again"});
 }
 
 TEST_CASE_METHOD(Shell, "configs: denoise.json cleans the sample picture") {

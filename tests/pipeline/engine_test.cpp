@@ -235,6 +235,16 @@ TEST_CASE_METHOD(Engine, "engine: the first error in the stream stops the run an
   CHECK(!fs::exists(placed.out / kSummaryFile));
 }
 
+TEST_CASE_METHOD(Engine, "engine: an endless branch does not keep another from its turn") {
+  const std::string busy = R"("busy": {"type": "numbers", "n": 1e15})";
+  const std::string failing =
+      R"("other": {"type": "numbers", "n": 50}, "risky": {"type": "fail_at", "input": "other", "n": 40})";
+  for (const std::string& nodes : {busy + ", " + failing, failing + ", " + busy}) {
+    const RunOptions options{.out = {}, .threads = 1, .max_seconds = 30};
+    check_mentions(message_of<DataError>([&] { run(nodes, {}, options); }), {"item 40 is bad"});
+  }
+}
+
 /// Sources, expansions, limits, shuffles, loops and later stages, wired at random.
 std::string random_graph(Random random) {
   std::string nodes;

@@ -3,7 +3,7 @@
 #include "pipeline/files.hpp"
 #include "pipeline/node.hpp"
 
-namespace sparseflow::classify {
+namespace sparseflow {
 
 inline std::uint64_t hash_of(const Matrix& matrix) {
   return stable_hash(bytes_of(matrix.data(), matrix.size()));
@@ -17,4 +17,4 @@ inline std::uint64_t fingerprint(const Stream& stream) {
   return hash;
 }
 
-}  // namespace sparseflow::classify
+}  // namespace sparseflow
