@@ -75,7 +75,7 @@ int run_command(Pipeline& pipeline, Arguments& arguments) {
                "Stopped after {:.1f} s. To go on, repeat the command with --out {} --resume\n",
                result.seconds, options.out.string());
   } else if (result.seconds > 0) {
-    fmt::print(stderr, "Finished in {:.1f} s.\n", result.seconds);
+    fmt::print(stderr, "Finished in {:.1f} s.\n{}", result.seconds, headline_figures(options.out));
   } else {
     fmt::print(stderr, "This run had already finished.\n");
   }

@@ -5,6 +5,9 @@
 
 #include <set>
 
+#include "pipeline/files.hpp"
+#include "pipeline/json.hpp"
+
 namespace sparseflow::cli {
 namespace {
 
@@ -71,6 +74,20 @@ std::string describe_nodes(const Pipeline& pipeline) {
     const NodeConfig& node = pipeline.config().nodes[i];
     text += fmt::format("  {:<12} {:<16} {}\n", node.name, node.type->name,
                         describe(pipeline.output(i)));
+  }
+  return text;
+}
+
+std::string headline_figures(const fs::path& out) {
+  std::string text;
+  const Json nodes = parse_json(read_file(out / kSummaryFile))["nodes"];
+  for (const auto& node : nodes.items()) {
+    for (const auto& figure : node.value().items()) {
+      const bool shown = figure.key() == "accuracy" || figure.key().starts_with("held_out");
+      if (shown && figure.value().is_number())
+        text +=
+            fmt::format("{}: {} {:.4g}\n", node.key(), figure.key(), figure.value().get<double>());
+    }
   }
   return text;
 }

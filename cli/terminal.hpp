@@ -26,4 +26,7 @@ std::string describe_nodes(const Pipeline& pipeline);
 /// The files in each learner's and sink's folder, a line each.
 std::string list_results(const Pipeline& pipeline, const std::filesystem::path& out);
 
+/// A finished run's accuracies and held-out figures, a line each.
+std::string headline_figures(const std::filesystem::path& out);
+
 }  // namespace sparseflow::cli

@@ -156,9 +156,8 @@ SvmTrainer::Result SvmTrainer::train_directly(std::span<const size_t> rows) cons
     data.end_row();
   }
   Weights weights = uninitialized(class_count_, dimension_ + 1);
-  for_blocks(class_count_, 1, [&](size_t c, size_t /*end*/) {
+  for (size_t c = 0; c < class_count_; ++c)
     std::ranges::copy(data.solve(signs(rows, c), cost_), row(weights, c).begin());
-  });
   return {std::move(weights), data.converged()};
 }
 

@@ -20,6 +20,8 @@ class DenseSift final : public Transform {
                  .root = setup.params().flag("root")},
         fit_(setup.input, std::ranges::min(sizes_),
              fmt::format("a descriptor of size {}", std::ranges::min(sizes_))) {
+    if (options_.clip < 0.01)
+      throw ConfigError("\"clip\" is {}, but must be at least 0.01", options_.clip);
     describe_cut(setup, {}, kSiftDimension);
   }
 

@@ -45,15 +45,27 @@ class LabellingSvm final : public SvmNode {
       card_->list(origin, 0, classes[prediction.best], prediction.margin);
       if (origin.label < 0) continue;
       const auto truth = std::ranges::find(classes, input_.catalog->labels.at(origin.label));
-      if (truth == classes.end()) continue;
+      if (truth == classes.end()) {
+        if (std::ranges::count(strangers_, origin.label) == 0) strangers_.push_back(origin.label);
+        continue;
+      }
+      scored_ = true;
       card_->count(truth - classes.begin(), prediction.best, classes.size());
     }
   }
 
-  void finish() override { finish_card(classifier_.classes); }
+  void finish() override {
+    finish_card(classifier_.classes);
+    if (!scored_ || strangers_.empty()) return;
+    warn(fmt::format(
+        R"(sub-folders that are not named after a class, and left them out of the accuracy ({}, such as "{}"))",
+        strangers_.size(), input_.catalog->labels.at(strangers_.front())));
+  }
 
   void persist(Archive& archive) override {
     archive("card", *card_);
+    archive("strangers", strangers_);
+    archive("scored", scored_);
     const std::uint64_t hash = hash_of(classifier_.weights);
     std::uint64_t saved = hash;
     archive("weights", saved);
@@ -65,6 +77,8 @@ class LabellingSvm final : public SvmNode {
  private:
   std::string path_;
   Classifier classifier_;
+  std::vector<std::int32_t> strangers_;  ///< Labels that are none of its classes.
+  bool scored_ = false;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <numeric>
+#include <set>
 
 #include "nodes/classify/classifier.hpp"
 #include "nodes/classify/row_spool.hpp"
@@ -57,6 +58,7 @@ class TrainingSvm final : public SvmNode {
       warn(fmt::format("{} vectors without a label, and left them out; the first is from {}",
                        unlabelled_, first_unlabelled_));
     }
+    warn_of_layout();
     warn_of_classes([&](size_t c) { return splits_->frames(c) == 1; },
                     "with one image only, which are not scored");
     warn_of_classes(
@@ -101,6 +103,32 @@ class TrainingSvm final : public SvmNode {
     }
     vectors_ = spool_->read();
     trainer_.emplace(vectors_, input_.dimension, splits_->classes(), names_.size(), cost_);
+  }
+
+  /// Folders that train without an error, but not as their owner meant.
+  void warn_of_layout() {
+    std::map<std::uint32_t, std::uint64_t> last_frames;
+    std::map<std::string, std::set<std::int32_t>> labels_above;
+    for (const Origin& origin : origins_) {
+      if (!last_frames.contains(origin.file)) {
+        labels_above[std::filesystem::path(input_.file_of(origin)).parent_path().filename()].insert(
+            origin.label);
+      }
+      last_frames[origin.file] = std::max(last_frames[origin.file], origin.frame);
+    }
+    const auto is_movie = [](const auto& file) { return file.second > 0; };
+    const auto movie = std::ranges::find_if(last_frames, is_movie);
+    if (movie != last_frames.end() && !std::ranges::all_of(last_frames, is_movie)) {
+      warn(fmt::format(
+          "files of several frames among the pictures, such as {}; each frame counts as an image",
+          input_.catalog->files[movie->first]));
+    }
+    const auto shared = std::ranges::find_if(
+        labels_above, [](const auto& folder) { return folder.second.size() > 1; });
+    if (movie != last_frames.end() || shared == labels_above.end()) return;
+    warn(fmt::format(
+        R"(a folder "{}" in several classes; the classes are the top sub-folders, such as "{}")",
+        shared->first, names_.front()));
   }
 
   void warn_of_classes(const std::function<bool(size_t)>& affected, const std::string& text) {

@@ -49,8 +49,10 @@ void FrameFit::check(const Frame& frame) const {
 
 void FrameFit::check(size_t rows, size_t cols, const std::string& file) const {
   if (std::min(rows, cols) >= least_) return;
-  throw DataError("{} needs a frame of at least {} x {} pixels, but {} is {} wide and {} high",
-                  what_, least_, least_, file, cols, rows);
+  throw DataError(
+      "{} needs a frame of at least {} x {} pixels, but {} is {} wide and {} high here, after any "
+      "crop or resize; leave it out, or lower \"size\"",
+      what_, least_, least_, file, cols, rows);
 }
 
 void require_whole_frames(const Setup& setup) {

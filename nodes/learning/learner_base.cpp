@@ -79,7 +79,7 @@ void LearnerBase::count(const Codes& batch, bool any_code) {
 
 DataError LearnerBase::nothing_learned() const {
   if (uncoded_samples_ == 0) return DataError("nothing is learned: every vector is zero");
-  return DataError("nothing is learned: the first {} non-zero vectors all have empty codes, so {}",
+  return DataError("nothing is learned: the first {} non-zero vectors have empty codes, so {}",
                    uncoded_samples_, why_no_codes());
 }
 
@@ -88,7 +88,7 @@ void LearnerBase::finish() {
 }
 
 void LearnerBase::write(const std::filesystem::path& folder) const {
-  write_model(folder, *dictionary(), recipe_, counts_, rate());
+  write_model(folder, *dictionary(), recipe_, counts_, continuation());
 }
 
 void LearnerBase::persist(Archive& archive) {

@@ -35,8 +35,7 @@ class LearnerBase : public Learner {
   /// samples, such as a film's black opening, are not held against the settings.
   void count(const Codes& batch, bool any_code);
   bool any_code() const { return any_code_; }
-  /// A learning rate to save with the model.
-  virtual std::optional<double> rate() const { return std::nullopt; }
+  virtual Continuation continuation() const = 0;
   /// The cause and the cure of empty codes.
   virtual std::string why_no_codes() const = 0;
 

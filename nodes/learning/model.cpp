@@ -42,7 +42,11 @@ void read_description(const Json& json, Model& model) {
   model.counts = {whole("samples_seen", 0), whole("batches_seen", 0)};
   model.scale = std::get<double>(read_value(Param::positive("scale", ""), json.at("scale"), {}));
   if (json.contains("rate"))
-    model.rate = std::get<double>(read_value(Param::positive("rate", ""), json["rate"], {}));
+    model.continuation.rate =
+        std::get<double>(read_value(Param::positive("rate", ""), json["rate"], {}));
+  const auto& centre = model.continuation.centre = json.value("centre", std::vector<float>());
+  if (!centre.empty() && centre.size() != model.atoms.shape(1))
+    throw DataError("its centre has {} values", centre.size());
   model.preprocessing = value_steps(json.value("preprocessing", Json::array()));
   model.coder.type = json.at("coder").at("type");
   for (const auto& item : json.at("coder").at("parameters").items()) {
@@ -61,7 +65,7 @@ std::vector<size_t> patch_shape(const Stream& vectors) {
 }
 
 void write_model(const fs::path& folder, const Dictionary& dictionary, const Recipe& recipe,
-                 const TrainingCounts& counts, std::optional<double> rate) {
+                 const TrainingCounts& counts, const Continuation& continuation) {
   const Matrix& atoms = dictionary.atoms;
   if (first_not_finite({atoms.data(), atoms.size()}) < atoms.size()) {
     throw DataError("learning diverged: the dictionary has values beyond the range of float32");
@@ -85,7 +89,8 @@ void write_model(const fs::path& folder, const Dictionary& dictionary, const Rec
              {"patch_shape", patch_shape(recipe.input)},
              {"coder", step_json(recipe.upstream.back())},
              {"preprocessing", preprocessing}};
-  if (rate) model["rate"] = *rate;
+  if (continuation.rate) model["rate"] = *continuation.rate;
+  if (!continuation.centre.empty()) model["centre"] = continuation.centre;
   write_encode_config(folder, recipe.upstream, recipe.encoder);
   write_file(folder / "model.json", json_text(model, 2));
 }

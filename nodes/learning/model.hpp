@@ -13,6 +13,13 @@ struct TrainingCounts {
   std::uint64_t batches = 0;
 };
 
+/// What a learner needs beside its dictionary to go on.
+struct Continuation {
+  std::optional<double> rate{};  ///< The one that the gradient rule had reached.
+  std::vector<float>
+      centre{};  ///< Of the ball that holds an LLC codebook, unless it is the origin.
+};
+
 /// How a learner was set up, as `model.json` records it.
 struct Recipe {
   Step learner;
@@ -26,7 +33,8 @@ std::vector<size_t> patch_shape(const Stream& vectors);
 
 /// Writes `dictionary.npy`, `dictionary.png`, `model.json` and `encode.json`.
 void write_model(const std::filesystem::path& folder, const Dictionary& dictionary,
-                 const Recipe& recipe, const TrainingCounts& counts, std::optional<double> rate);
+                 const Recipe& recipe, const TrainingCounts& counts,
+                 const Continuation& continuation);
 
 /// A dictionary from disk. A bare array has only its atoms.
 struct Model {
@@ -36,7 +44,7 @@ struct Model {
   TrainingCounts counts;
   Step coder;
   std::vector<std::string> preprocessing;
-  std::optional<double> rate;  ///< The one that the gradient rule had reached.
+  Continuation continuation;
 };
 
 /// Reads a learner's output folder or a matrix.

@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include "nodes/builtin.hpp"
 #include "nodes/learning/learner_base.hpp"
 #include "nodes/llc/kmeans.hpp"
+#include "nodes/llc/neighbors.hpp"
 #include "nodes/numeric/kernels.hpp"
 
 namespace sparseflow {
@@ -8,17 +11,40 @@ namespace {
 
 constexpr size_t kStartSamplesPerAtom = 40;
 
-/// The RMS length of the non-zero samples, snapped to 1 when within 1%.
-double typical_length(ConstView samples) {
-  double sum = 0;
-  size_t count = 0;
+/// Data whose spread is under this share of their length count as far from the origin.
+constexpr double kLeastSpread = 0.4;
+/// A batch teaches something if at least one in this many of its non-zero samples has a code.
+constexpr size_t kCodedOneIn = 20;
+
+/// The ball that holds the words.
+struct Ball {
+  double radius = 1;
+  std::vector<float> centre{};  ///< Empty for the origin.
+};
+
+/// Its radius is the RMS length of the non-zero samples, snapped to 1 when within 1%. Other samples
+/// that lie far from the origin are measured from their mean.
+Ball typical_ball(ConstView samples) {
+  std::vector<std::span<const float>> filled;
+  std::vector<double> sums(samples.cols);
+  double squares = 0;
   for (size_t i = 0; i < samples.rows; ++i) {
     const double square = squared_length(samples.row(i));
-    sum += square;
-    count += square > 0 ? 1 : 0;
+    if (square == 0) continue;
+    squares += square;
+    std::ranges::transform(filled.emplace_back(samples.row(i)), sums, sums.begin(), std::plus());
   }
-  const double length = count > 0 ? std::sqrt(sum / count) : 1;
-  return std::abs(length - 1) <= 0.01 ? 1 : length;
+  const auto count = static_cast<double>(filled.size());
+  const double length = filled.empty() ? 1 : std::sqrt(squares / count);
+  if (std::abs(length - 1) <= 0.01) return {};
+
+  Ball around_mean{0, std::vector<float>(samples.cols)};
+  std::ranges::transform(sums, around_mean.centre.begin(), [&](double sum) { return sum / count; });
+  squares = 0;
+  for (const auto sample : filled) squares += llc::squared_distance(sample, around_mean.centre);
+  around_mean.radius = std::sqrt(squares / count);
+  return around_mean.radius > 0 && around_mean.radius < kLeastSpread * length ? around_mean
+                                                                              : Ball{length};
 }
 
 class LlcUpdate final : public LearnerBase {
@@ -46,14 +72,17 @@ class LlcUpdate final : public LearnerBase {
   }
 
   void start(const Vectors& samples) override {
-    const double length = typical_length(samples.values);
-    if (project_) scale_ = init() ? init()->scale.value_or(length) : length;
+    const Ball typical = typical_ball(samples.values);
+    if (project_)
+      ball_ = init() && init()->scale ? Ball{init()->scale.value_or(1), init()->continuation.centre}
+                                      : typical;
     if (!init() && samples.size() < atoms()) {
       throw DataError(
           "k-means needs at least as many vectors as the {} atoms, but the stream has {}", atoms(),
           samples.size());
     }
-    words_ = init() ? init()->atoms : llc::kmeans(samples.values, atoms(), length, random_);
+    words_ = init() ? init()->atoms : llc::kmeans(samples.values, atoms(), typical.radius, random_);
+    if (most_samples_ == 0) return;
     for (size_t j = 0; j < atoms(); ++j) clip(j, squared_length(row(words_, j)));
   }
 
@@ -71,13 +100,14 @@ class LlcUpdate final : public LearnerBase {
   }
 
   DictionaryPtr dictionary() const override {
-    return share(Dictionary{.atoms = words_, .scale = scale_});
+    return share(Dictionary{.atoms = words_, .scale = ball_.radius});
   }
 
   void persist(Archive& archive) override {
     LearnerBase::persist(archive);
     archive("words", words_);
-    archive("scale", scale_);
+    archive("scale", ball_.radius);
+    if (archive.since_format(2)) archive("centre", ball_.centre);
   }
 
  private:
@@ -85,10 +115,15 @@ class LlcUpdate final : public LearnerBase {
   Figures take_steps(const Codes& batch) {
     std::vector<float> residual(dimension());
     double moved = 0;
+    size_t filled = 0;
+    size_t coded = 0;
     for (size_t i = 0; i < batch.samples->size(); ++i) {
       const auto support = batch.coefficients.columns_of(i);
       const auto code = batch.coefficients.values_of(i);
+      const bool blank = squared_length(row(batch.samples->values, i)) == 0;
+      filled += blank ? 0 : 1;
       if (support.empty()) continue;
+      coded += blank ? 0 : 1;
       subtract_rows(row(batch.samples->values, i), words_, support, code, residual);
       const double rate = 2 / std::sqrt(static_cast<double>(counts().samples + i + 1));
       const double factor = rate / std::sqrt(squared_length(code));
@@ -99,9 +134,11 @@ class LlcUpdate final : public LearnerBase {
         clip(support[k], std::isnormal(square) ? square : squared_length(word));
       }
     }
-    count(batch, !batch.coefficients.values.empty());
+    count(batch, coded > 0 && kCodedOneIn * coded >= filled);
     return {moved / static_cast<double>(batch.samples->size())};
   }
+
+  Continuation continuation() const override { return {.centre = ball_.centre}; }
 
   std::string why_no_codes() const override {
     return fmt::format(
@@ -112,8 +149,15 @@ class LlcUpdate final : public LearnerBase {
 
   /// Pulls a word of this squared length back into the ball.
   void clip(size_t word, double square) {
-    if (!project_ || square <= scale_ * scale_) return;
-    scale(static_cast<float>(scale_ / std::sqrt(square)), row(words_, word));
+    if (!project_) return;
+    const auto values = row(words_, word);
+    const std::vector<float>& centre = ball_.centre;
+    if (!centre.empty()) square = llc::squared_distance(values, centre);
+    if (square <= ball_.radius * ball_.radius) return;
+    const auto factor = static_cast<float>(ball_.radius / std::sqrt(square));
+    if (centre.empty()) return scale(factor, values);
+    for (size_t j = 0; j < values.size(); ++j)
+      values[j] = centre[j] + factor * (values[j] - centre[j]);
   }
 
   bool project_;
@@ -123,7 +167,7 @@ class LlcUpdate final : public LearnerBase {
   Params coder_;
   Random random_;
   Matrix words_;
-  double scale_ = 1;
+  Ball ball_;
 };
 
 }  // namespace

@@ -128,15 +128,16 @@ class SubspaceUpdate final : public LearnerBase {
     if (cuda) throw ConfigError(R"(the gradient rule runs only with "device": "cpu")");
     // The online rule leaves a dictionary far finer than steps at the usual rate would.
     const double fresh = counts().batches > 0 ? kUsualRate / 100 : kUsualRate;
-    if (!params.has("rate")) params.set("rate", init() ? init()->rate.value_or(fresh) : fresh);
+    if (!params.has("rate"))
+      params.set("rate", init() ? init()->continuation.rate.value_or(fresh) : fresh);
     first_rate_ = params.number("rate");
     return subspace::gradient_rule(group_size_, energy_, lambda_);
   }
 
-  std::optional<double> rate() const override {
-    std::optional<double> rate;
-    if (by_gradient_) rule_->edit([&](RuleState& state) { rate = state.rate; });
-    return rate;
+  Continuation continuation() const override {
+    Continuation result;
+    if (by_gradient_) rule_->edit([&](RuleState& state) { result.rate = state.rate; });
+    return result;
   }
 
   double collapsed_share() const {

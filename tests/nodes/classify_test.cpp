@@ -204,6 +204,7 @@ TEST_CASE_METHOD(Dots, "svm: accuracy is the mean over classes, and names stay t
                                           "svm.from=" + (trained.folder / "svm").string()};
   const Output out = run(nodes, settings);
   CHECK(out.summary("svm")["accuracy"] == (0.75 + 1) / 2);
+  check_mentions(out.summary("svm")["found"][0], {"not named after a class", "\"other\""});
   CHECK(read_file(out.folder / "svm/accuracy.csv") ==
         "label,tested,correct,accuracy\n\"'=a\",4,3,0.7500\n\"b\",1,1,1.0000\n");
   CHECK(read_table(out.folder / "svm/predictions.csv").size() == 7);
@@ -223,6 +224,13 @@ TEST_CASE_METHOD(Dots, "svm: it says what it cannot train on or score") {
   CHECK(read_table(out.folder / "svm/accuracy.csv") ==
         Table{{"\"a\"", "1", "1", "1.0000"}, {"\"b\"", "0", "0", ""}});
   CHECK(!run(nodes, {"svm.splits=0"}).summary("svm").contains("accuracy"));
+}
+
+TEST_CASE_METHOD(Dots, "svm: it warns of nested classes, and of a movie among the pictures") {
+  for (const std::string part : {"old/train", "old/test"}) add(part + "/cats", 3, true);
+  check_mentions(run(nodes).summary("svm")["found"][0], {"\"cats\" in several classes"});
+  put("old/test/live.y4m", std::string("YUV4MPEG2 W2 H1 F25:1 Cmono\nFRAME\nabFRAME\ncd"));
+  check_mentions(run(nodes).summary("svm")["found"][0], {"several frames", "live.y4m"});
 }
 
 TEST_CASE_METHOD(Dots, "svm: it warns when liblinear gives up") {

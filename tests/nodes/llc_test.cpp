@@ -249,7 +249,7 @@ TEST_CASE_METHOD(Workspace, "llc: one sample at a time gives Octave's result") {
         1e-4);
 }
 
-TEST_CASE_METHOD(Workspace, "llc: learning beats k-means on photos, at any scale") {
+TEST_CASE_METHOD(Workspace, "llc: learning beats k-means on photos, at any scale and place") {
   const Matrix patches = run(R"(
       "photos": {"type": "load_frames", "path": ")" SPARSEFLOW_SOURCE_DIR
                              R"(/examples/data/photos"},
@@ -260,9 +260,10 @@ TEST_CASE_METHOD(Workspace, "llc: learning beats k-means on photos, at any scale
       "kept": {"type": "save", "input": "unit"})")
                              .saved("kept");
   const float unit = GENERATE(1.0F, 255.0F, 512.0F);
-  const Matrix training = scaled(rows_of(patches, 0, 10000), unit);
+  const float offset = unit == 255 ? 0 : GENERATE(0.0F, 200.0F);
+  const Matrix training = scaled(rows_of(patches, 0, 10000), unit, offset);
   put("x.npy", training);
-  put("test.npy", scaled(rows_of(patches, 10000, 12000), unit));
+  put("test.npy", scaled(rows_of(patches, 10000, 12000), unit, offset));
   put("kmeans.npy", llc::kmeans(training, 128, 1, Random(1)));
   const Output out = run(kLearn + R"(,
       "test": {"type": "load_vectors", "path": "test.npy"},
@@ -271,7 +272,11 @@ TEST_CASE_METHOD(Workspace, "llc: learning beats k-means on photos, at any scale
       "after": {"type": "llc_encode", "input": "test", "dictionary": "model"})",
                          {"model.atoms=128"});
   CHECK(out.summary("after")["error"] < 0.9 * out.summary("before")["error"].get<double>());
-  CHECK(out.json("model/model.json")["scale"].get<double>() == Approx(unit));
+  CHECK(out.json("model/model.json")["scale"].get<double>() ==
+        Approx(unit).epsilon(offset > 0 ? 1e-3 : 1e-5));
+  const Output more = run(
+      kLearn, {"model.atoms=128", "x.count=300", "model.init=" + (out.folder / "model").string()});
+  CHECK(largest_difference(more.dictionary("model"), out.dictionary("model")) < 0.1 * unit);
 }
 
 TEST_CASE_METHOD(Workspace, "llc: samples ends the optimisation, and 0 leaves k-means alone") {
@@ -287,6 +292,8 @@ TEST_CASE_METHOD(Workspace, "llc: samples ends the optimisation, and 0 leaves k-
 }
 
 TEST_CASE_METHOD(Workspace, "llc: settings that cannot work are refused") {
+  put("x.npy", zeros(300, 8));
+  check_mentions(failure<DataError>(kLearn, {"model.atoms=20"}), {"every vector is zero"});
   put("x.npy", unit_rows(random_matrix(300, 8, 1)));
   check_mentions(failure<DataError>(kLearn), {"1024 atoms", "has 300"});
   check_mentions(
