@@ -43,10 +43,10 @@ void LinearArray::read(size_t axis, size_t begin, size_t end, float* out) {
   const size_t run = (end - begin) * sizes.inner;
   const size_t pitch = sizes.own * sizes.inner;
   if (run == pitch) return read_run(0, {out, run * sizes.outer});
-  const size_t together = pitch - run <= kGapValues ? kPiece / pitch : 0;
-  std::vector<float> lines(sizes.outer > 1 ? together * pitch : 0);
+  const size_t together = sizes.outer > 1 && pitch - run <= kGapValues ? kPiece / pitch : 0;
+  std::vector<float> lines(together * pitch);
   for (size_t line = 0; line < sizes.outer; ++line) {
-    if (lines.empty()) {
+    if (together == 0) {
       read_run(line * pitch + begin * sizes.inner, {out + line * run, run});
       continue;
     }

@@ -20,14 +20,14 @@ constexpr double kNearLimit = 0.9;
 class SmoothedProblem {
  public:
   SmoothedProblem(const Basis& basis, ConstView gram, const Attempt& attempt)
-      : basis_(basis),
-        size_(basis.group_size),
+      : size_(basis.group_size),
         epsilon_(std::max(1e-8, 0.03 * std::pow(0.25, attempt.earlier_attempts))) {
     for (size_t g = 0; g < basis.limits.size(); ++g) {
       const bool near = std::sqrt(squared_length(attempt.correlations.subspan(g * size_, size_))) >
                         kNearLimit * basis.limits[g];
       if (!near && squared_length(attempt.coefficients.subspan(g * size_, size_)) == 0) continue;
       for (size_t m = 0; m < size_; ++m) atoms_.push_back(g * size_ + m);
+      limits_.resize(atoms_.size(), basis.limits[g]);
     }
     gram_ = uninitialized<double>(atoms_.size(), atoms_.size());
     double* entry = gram_.data();
@@ -68,15 +68,13 @@ class SmoothedProblem {
     for (size_t first = 0; first < atoms_.size(); first += size_) {
       double square = 0;
       for (size_t i = first; i < first + size_; ++i) square += std::pow(u.get()[i] - pull_[i], 2);
-      const bool active = std::sqrt(square) > limit_at(first);
+      const bool active = std::sqrt(square) > limits_[first];
       for (size_t i = first; i < first + size_; ++i)
         coefficients[atoms_[i]] = active ? static_cast<float>(u.get()[i]) : 0;
     }
   }
 
  private:
-  double limit_at(size_t position) const { return basis_.limits[atoms_[position] / size_]; }
-
   /// The energy less a constant. Leaves the gradient of its quadratic part in `pull_`.
   double evaluate(const double* u, double* gradient) {
     const size_t count = atoms_.size();
@@ -86,7 +84,7 @@ class SmoothedProblem {
     for (size_t first = 0; first < count; first += size_) {
       double square = epsilon_ * epsilon_;
       for (size_t i = first; i < first + size_; ++i) square += u[i] * u[i];
-      const double limit = limit_at(first);
+      const double limit = limits_[first];
       const double length = std::sqrt(square);
       value += limit * length;
       for (size_t i = first; i < first + size_; ++i) {
@@ -99,11 +97,11 @@ class SmoothedProblem {
     return value;
   }
 
-  const Basis& basis_;
   size_t size_;
   double epsilon_;
   int padded_ = 0;
   std::vector<size_t> atoms_;
+  std::vector<double> limits_;  ///< Of each atom's group.
   MatrixOf<double> gram_;
   std::vector<double> start_;
   std::vector<double> correlations_;

@@ -54,11 +54,11 @@ class SteppedSolver final : public Solver {
   SparseRows settle(std::span<float> u) const {
     const size_t size = basis_.group_size;
     SparseRows code;
-    for (size_t first = 0; first < u.size(); first += size) {
+    for (size_t g = 0; g < basis_.limits.size(); ++g) {
+      const size_t first = g * size;
       if (squared_length(u.subspan(first, size)) == 0) continue;
       for (size_t m = 0; m < size; ++m) code.add(first + m, 0);
-      basis_.settle(first / size, standard_.lambda, &u[first],
-                    &code.values[code.values.size() - size]);
+      basis_.settle(g, standard_.lambda, &u[first], &code.values[code.values.size() - size]);
     }
     code.end_row();
     return code;

@@ -138,10 +138,11 @@ void Whitening::apply(ConstView vectors, View out) const {
 
 Matrix mapped_back(Matrix rows, const std::vector<std::shared_ptr<const LinearMap>>& maps,
                    bool directions) {
-  for (auto map = maps.rbegin(); map != maps.rend(); ++map) {
-    rows = product(rows, (*map)->directions);
+  for (size_t left = maps.size(); left > 0; --left) {
+    const LinearMap& map = *maps[left - 1];
+    rows = product(rows, map.directions);
     for (size_t i = 0; !directions && i < rows.shape(0); ++i)
-      add_scaled(1, row((*map)->mean, 0), row(rows, i));
+      add_scaled(1, row(map.mean, 0), row(rows, i));
   }
   return rows;
 }

@@ -151,7 +151,8 @@ TEST_CASE_METHOD(Stage,
   const Matrix patches = on_frames(node, settings);
   REQUIRE(patches.shape() == Matrix::shape_type{2 * 2 * 2 * 6, 12});
   for (size_t i = 0; i < patches.size(); ++i) {
-    CHECK(patches.data()[i] == patches(i / 12, 0) + i % 12 / 4 * 25 + i % 4 / 2 * 5 + i % 2);
+    const size_t from_first = i % 12 / 4 * 25 + i % 4 / 2 * 5 + i % 2;
+    CHECK(patches.data()[i] == patches(i / 12, 0) + from_first);
   }
   settings.emplace_back("node.frames=5");
   check_mentions(refusal(node, settings), {"longest", "has 4", "one_movie"});

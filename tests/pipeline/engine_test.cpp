@@ -239,7 +239,8 @@ TEST_CASE_METHOD(Engine, "engine: an endless branch does not keep another from i
   const std::string busy = R"("busy": {"type": "numbers", "n": 1e15})";
   const std::string failing =
       R"("other": {"type": "numbers", "n": 50}, "risky": {"type": "fail_at", "input": "other", "n": 40})";
-  for (const std::string& nodes : {busy + ", " + failing, failing + ", " + busy}) {
+  for (const std::string& nodes :
+       {fmt::format("{}, {}", busy, failing), fmt::format("{}, {}", failing, busy)}) {
     const RunOptions options{.out = {}, .threads = 1, .max_seconds = 30};
     check_mentions(message_of<DataError>([&] { run(nodes, {}, options); }), {"item 40 is bad"});
   }
