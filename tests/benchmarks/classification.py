@@ -67,7 +67,7 @@ def octave_seconds(bench: Bench, folder: Path, words: Array, samples: Array, lam
 def codebook(bench: Bench, _: Workload) -> None:
     samples = descriptors(bench.build, bench.scratch)
     words = faiss_kmeans(samples[:40_000], 10)
-    for lam in (0.01, 1e-3, 1e-4):
+    for lam in (0.01, 0.004, 1e-4):
         nodes = learning(bench.save(samples[:20_000]), lam, init=bench.save(words))
         ours = bench.run(nodes).seconds / 20_000
         cells = [f"Codebook optimisation, λ {lam:g}", f"{ours * 1e6:.0f} µs"]
