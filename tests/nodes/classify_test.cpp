@@ -277,7 +277,8 @@ TEST_CASE_METHOD(Shipped,
   std::vector<std::string> settings{"codebook.path=" + (trained.folder / "codebook").string(),
                                     "classifier.from=" + (trained.folder / "classifier").string()};
   if (best)
-    settings.insert(settings.end(), {"sift.size=[12,16,24,32]", "sift.root=true", "sift.clip=0.2"});
+    settings.insert(settings.end(), {"sift.size=[12,16,24,32]", "sift.root=true", "sift.clip=0.2",
+                                     "codes.beta=0.03"});
   CHECK(right_labels(run_config("predict.json", settings)) == 3);
   CHECK(warnings.empty());
 }
