@@ -46,7 +46,11 @@ class EntryBytes final : public Bytes {
   void read_at(std::uint64_t offset, std::span<char> out) override {
     if (!unpacked_ && offset < position_) {
       wasted_ += offset + kPiece;
-      wasted_ > size_ / 4 || !std::exchange(at_end_, false) ? unpack() : restart();
+      if (position_ == size_ && wasted_ <= size_ / 4) {
+        restart();
+      } else {
+        unpack();
+      }
     }
     if (unpacked_) return unpacked_->read_at(offset, out);
     pass_to(offset, nullptr);
@@ -79,11 +83,10 @@ class EntryBytes final : public Bytes {
   void next(std::span<char> out) {
     const zip_int64_t count = zip_fread(file_.get(), out.data(), out.size());
     position_ += out.size();
-    at_end_ = position_ == size_;
     // libzip compares the checksum only when asked for more than there is.
     char more = 0;
     if (count != static_cast<zip_int64_t>(out.size()) ||
-        (at_end_ && zip_fread(file_.get(), &more, 1) != 0)) {
+        (position_ == size_ && zip_fread(file_.get(), &more, 1) != 0)) {
       throw damaged(zip_file_strerror(file_.get()));
     }
   }
@@ -94,7 +97,6 @@ class EntryBytes final : public Bytes {
   std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file_{nullptr, zip_fclose};
   std::uint64_t position_ = 0;
   std::uint64_t wasted_ = 0;  ///< Decoded only to be skipped, after restarts.
-  bool at_end_ = false;
   std::unique_ptr<ScratchBytes> unpacked_;
 };
 

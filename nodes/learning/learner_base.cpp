@@ -8,11 +8,6 @@ namespace {
 
 constexpr std::uint64_t kTrialSamples = 4096;
 
-std::vector<std::string> training_steps(const Setup& setup) {
-  return value_steps(
-      chain_json(std::span(setup.upstream).first(setup.upstream.size() - 1), setup.input));
-}
-
 std::optional<Model> read_init(const Params& params, const std::string& fresh) {
   if (params.text("init") == fresh) return std::nullopt;
   return read_model(params.text("init"), {.in_columns = params.text("atoms_in") == "columns"});
@@ -42,6 +37,8 @@ LearnerBase::LearnerBase(Setup& setup, const std::string& fresh, size_t usual_at
     : init_(read_init(setup.params(), fresh)),
       atoms_(setup.params().resolve("atoms", init_ ? init_->atoms.shape(0) : usual_atoms)),
       dimension_(setup.input.dimension) {
+  setup.output.preprocessing = value_steps(
+      chain_json(std::span(setup.upstream).first(setup.upstream.size() - 1), setup.input));
   if (!init_) return;
   const std::string& path = setup.params().text("init");
   if (init_->atoms.shape(1) != dimension_) {
@@ -56,11 +53,10 @@ LearnerBase::LearnerBase(Setup& setup, const std::string& fresh, size_t usual_at
   }
   counts_ = init_->counts;
   setup.output.coder = init_->coder;
-  compare_chains(setup, training_steps(setup), init_->preprocessing);
+  compare_chains(setup, setup.output.preprocessing, init_->preprocessing);
 }
 
 void LearnerBase::describe(Setup& setup, size_t group_size, Step encoder) {
-  setup.output.preprocessing = training_steps(setup);
   setup.output.atoms = atoms_;
   setup.output.group_size = group_size;
   recipe_ = {setup.step, setup.upstream, setup.input, std::move(encoder)};

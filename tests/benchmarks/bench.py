@@ -131,12 +131,9 @@ def memory(bench: Bench, _: Workload) -> None:
         "slow": {"type": "subspace_update", "input": "codes", "atoms": 128},
         "free": {"type": "normalize", "input": "cut", "mode": "unit"},
     }
-    peak = bench.folder() / "peak"
 
     def mebibytes(config: Path, repeat: int) -> float:
-        # A child of this large process would start its peak at our size; a child of `time` won't.
-        bench.run_file(config, 2, f"movie.repeat={repeat}", prefix=f"time -f %M -o {peak}")
-        return int(peak.read_text()) / 1024
+        return bench.run_with_peak(config, 2, f"movie.repeat={repeat}")[1]
 
     for name, config in {
         "`movie.json`": MOVIE,

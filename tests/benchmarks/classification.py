@@ -9,17 +9,12 @@ from pathlib import Path
 
 import faiss
 import numpy as np
-from harness import ROOT, Array, Bench, Nodes, Workload, report
+from harness import ROOT, Array, Bench, Nodes, Workload, public, report
 from scipy.io import savemat
 
 WORDS = 1024
 DESCRIPTORS = 100_000
 PHOTOS = ROOT / "examples/data/photos"
-
-
-def public(relative: str) -> Path | None:
-    root = os.environ.get("SPARSEFLOW_TEST_DATA")
-    return Path(root) / relative if root else None
 
 
 @cache
@@ -189,20 +184,18 @@ def sift(bench: Bench, _: Workload) -> None:
 def scenes(bench: Bench, _: Workload) -> None:
     if (folder := public("data/scene15")) is None:
         return
-    peak = bench.folder() / "peak"
     for name, *settings in [
         ("classify.json",),
         ("classify.json", "codebook.samples=0"),
         ("classify_best.json",),
     ]:
-        run = bench.run_file(
-            ROOT / "configs" / name, 2, f"images.path={folder}", *settings,
-            prefix=f"time -f %M -o {peak}",
-        )  # fmt: skip
+        run, peak = bench.run_with_peak(
+            ROOT / "configs" / name, 2, f"images.path={folder}", *settings
+        )
         scores = run.summary()["nodes"]["classifier"]
         report(
             f"15-Scene, `{' '.join([name, *settings])}`, two threads",
-            f"{run.seconds:.0f} s, {int(peak.read_text()) / 1024:.0f} MiB",
+            f"{run.seconds:.0f} s, {peak:.0f} MiB",
             result=f"{scores['accuracy']:.2%} ± {scores['accuracy_deviation']:.2%}",
         )
 

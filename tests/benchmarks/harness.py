@@ -22,6 +22,12 @@ TRAINING_PATCHES = 102_400
 HELD_OUT_PATCHES = 2048
 
 
+def public(relative: str) -> Path | None:
+    """A path in the optional public test data."""
+    root = os.environ.get("SPARSEFLOW_TEST_DATA")
+    return Path(root, relative) if root else None
+
+
 @dataclass
 class Run:
     out: Path
@@ -72,6 +78,13 @@ class Bench:
         if done.returncode != 0:
             raise RuntimeError(done.stderr)
         return Run(out, seconds)
+
+    def run_with_peak(self, config: Path, threads: int, *settings: str) -> tuple[Run, float]:
+        """Also gives the peak memory, in MiB."""
+        # A child of this large process would start its peak at our size; a child of `time` won't.
+        peak = self.folder() / "peak"
+        run = self.run_file(config, threads, *settings, prefix=f"time -f %M -o {peak}")
+        return run, int(peak.read_text()) / 1024
 
     def config(self, nodes: Nodes) -> Path:
         path = self.folder() / "config.json"
@@ -133,8 +146,8 @@ class Workload:
 
 
 def workload(bench: Bench, count: int = TRAINING_PATCHES) -> Workload:
-    if data := os.environ.get("SPARSEFLOW_TEST_DATA"):
-        return reference_workload(Path(data), count)
+    if data := public("."):
+        return reference_workload(data, count)
     patches = photo_patches(bench, 16, count + HELD_OUT_PATCHES, "standard")
     training, held_out = patches[:count], patches[count:]
     atoms = bench.run(learning_nodes(bench.save(training)), 2).array("model/dictionary.npy")

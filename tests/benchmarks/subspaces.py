@@ -1,13 +1,11 @@
 """The subspace sparsenet's claims: collapse, solvers, pairs, order, scale and denoising."""
 
 import json
-import os
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import ROOT, Array, Bench, Workload, coding_nodes, report
+from harness import ROOT, Array, Bench, Workload, coding_nodes, public, report
 from peers import fista
 from PIL import Image
 from sklearn.decomposition import MiniBatchDictionaryLearning
@@ -16,11 +14,7 @@ from sklearn.linear_model import orthogonal_mp_gram
 
 CONFIGS = ROOT / "configs"
 PHOTOS = ROOT / "examples/data/photos"
-DATA = (
-    Path(os.environ["SPARSEFLOW_TEST_DATA"], "data")
-    if "SPARSEFLOW_TEST_DATA" in os.environ
-    else None
-)
+DATA = public("data")
 
 
 def collapse(bench: Bench, _: Workload) -> None:
@@ -126,8 +120,7 @@ def tiny(bench: Bench, _: Workload) -> None:
     nodes["flat"] = {"type": "flatten", "input": "others"}
     nodes["unseen"] = {"type": "normalize", "input": "flat"}
     nodes["kept"] = {"type": "save", "input": "unseen"}
-    peak = bench.folder() / "peak"
-    run = bench.run_file(bench.config(nodes), 2, prefix=f"time -f %M -o {peak}")
+    run, peak = bench.run_with_peak(bench.config(nodes), 2)
     lines = pd.read_json(run.out / "metrics.jsonl", lines=True)
     curve = [
         *lines["held_out_energy"].dropna()[1:],
@@ -135,7 +128,7 @@ def tiny(bench: Bench, _: Workload) -> None:
     ]
     report(
         "3072 x 3072, 20,480 pictures, two threads",
-        f"{run.seconds:.0f} s, {int(peak.read_text()) / 1024:.0f} MiB",
+        f"{run.seconds:.0f} s, {peak:.0f} MiB",
         "held-out E2 " + ", ".join(f"{energy:.1f}" for energy in curve),
     )
     atoms, samples = run.array("subspaces/dictionary.npy"), run.array("kept/data.npy")
