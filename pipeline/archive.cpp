@@ -42,7 +42,8 @@ Archive Archive::read(const std::filesystem::path& file) {
     throw DataError("{} is damaged: its checksum does not match", file.string());
   }
   Archive archive;
-  archive.store_->values = nlohmann::json::from_cbor(body);
+  archive.store_->values =
+      with_context(file.string(), [&] { return nlohmann::json::from_cbor(body); });
   archive.store_->version = version;
   archive.store_->loading = true;
   return archive;
@@ -72,6 +73,18 @@ Archive Archive::child(const std::string& name) const {
   Archive part = *this;
   part.prefix_ += name + "/";
   return part;
+}
+
+void Archive::check_count(const std::string& name, size_t count) const {
+  if (!loading() || count <= store_->values.size()) return;
+  throw DataError("the checkpoint is too small for the {} items of {}{}", count, prefix_, name);
+}
+
+void Archive::check_shape(const std::string& name, std::span<const size_t> shape) const {
+  double size = sizeof(float);
+  for (const size_t length : shape) size *= static_cast<double>(length);
+  if (size == static_cast<double>(stored(name).size())) return;
+  throw DataError("the checkpoint's {}{} does not have the size of its shape", prefix_, name);
 }
 
 const std::vector<std::uint8_t>& Archive::stored(const std::string& name) const {

@@ -52,6 +52,7 @@ class Archive {
   void operator()(const std::string& name, std::deque<T>& values) {
     size_t size = values.size();
     (*this)(name + "/size", size);
+    check_count(name, size);
     values.resize(size);
     for (size_t i = 0; i < size; ++i) (*this)(name + "/" + std::to_string(i), values[i]);
   }
@@ -60,7 +61,10 @@ class Archive {
   void operator()(const std::string& name, xt::xtensor<float, Rank>& array) {
     auto shape = array.shape();
     (*this)(name + "/shape", shape);
-    if (loading()) array.resize(shape);
+    if (loading()) {
+      check_shape(name, shape);
+      array.resize(shape);
+    }
     bytes(name, array.data(), array.size() * sizeof(float));
   }
 
@@ -87,6 +91,9 @@ class Archive {
   template <class Item, class Fields>
   void shared(const std::string& name, std::shared_ptr<const Item>& item, Fields fields);
 
+  // Sizes are checked against what the checkpoint holds before memory is taken for them.
+  void check_count(const std::string& name, size_t count) const;
+  void check_shape(const std::string& name, std::span<const size_t> shape) const;
   const std::vector<std::uint8_t>& stored(const std::string& name) const;
   void bytes(const std::string& name, void* data, size_t size);
 

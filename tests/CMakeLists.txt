@@ -19,3 +19,11 @@ catch_discover_tests(sparseflow_tests PROPERTIES SKIP_REGULAR_EXPRESSION "skippe
 
 add_executable(time_solver benchmarks/time_solver.cpp)
 target_link_libraries(time_solver PRIVATE sparseflow)
+
+# Compiled by every build, so that it keeps up with the readers. Only the fuzz preset links it.
+add_library(fuzz_targets OBJECT fuzz/targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC sparseflow sparseflow_opencv)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer)
+  add_executable(fuzz)
+  target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+endif()

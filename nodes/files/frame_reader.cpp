@@ -8,6 +8,10 @@
 namespace sparseflow {
 
 void check_frame_size(std::uint64_t width, std::uint64_t height) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  // A few compressed bytes may rightly stand for more pixels than the fuzzer has memory for.
+  constexpr size_t kMaxPixels = size_t{1} << 18;
+#endif
   if (std::min(width, height) > 0 && width <= kMaxPixels / height) return;
   throw DataError("its size is {} x {}, but must be from 1 to {} pixels", width, height,
                   kMaxPixels);
