@@ -1,54 +1,63 @@
 cmake_minimum_required(VERSION 3.25)
-project(sparseflow VERSION 0.2.0 LANGUAGES CXX)
+project(sparseflow VERSION 0.3.0 LANGUAGES CXX
+  DESCRIPTION "Learns sparse-coding dictionaries from streams of images and movie frames")
 
 option(SPARSEFLOW_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SPARSEFLOW_INSTALL "Provide the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
 
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
+find_package(fmt REQUIRED GLOBAL)
 find_package(hwy REQUIRED)
-find_package(nlohmann_json REQUIRED)
+find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(PkgConfig REQUIRED)
 find_package(TBB REQUIRED)
-find_package(xtensor REQUIRED)
+find_package(xtensor REQUIRED GLOBAL)
 set(BLA_VENDOR OpenBLAS)
 find_package(xtensor-blas REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
 pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
-pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET hdf5 libjpeg libzip matio zlib)
-pkg_check_modules(LBFGS REQUIRED IMPORTED_TARGET liblbfgs)
+pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET hdf5 libjpeg libzip zlib)
 pkg_check_modules(LIBAV REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswscale)
 
-find_path(LIBLINEAR_INCLUDE_DIR linear.h PATH_SUFFIXES liblinear REQUIRED)
-find_library(LIBLINEAR_LIBRARY linear REQUIRED)
-
+add_library(sparseflow_dependencies INTERFACE)
+target_link_libraries(sparseflow_dependencies INTERFACE
+  hwy::hwy PkgConfig::FFTW PkgConfig::FORMATS PkgConfig::LIBAV PkgConfig::TIFF TBB::tbb xtensor-blas)
+# Finds a header, perhaps in a sub-folder, and the libraries after it.
+function(sparseflow_depend header folder)
+  string(MAKE_C_IDENTIFIER ${header} name)
+  find_path(SPARSEFLOW_${name} ${header} PATH_SUFFIXES ${folder} REQUIRED)
+  target_include_directories(sparseflow_dependencies SYSTEM INTERFACE ${SPARSEFLOW_${name}})
+  foreach(library ${ARGN})
+    find_library(SPARSEFLOW_lib${library} ${library} REQUIRED)
+    target_link_libraries(sparseflow_dependencies INTERFACE ${SPARSEFLOW_lib${library}})
+  endforeach()
+endfunction()
+sparseflow_depend(lbfgs.h . lbfgs)
+sparseflow_depend(linear.h liblinear linear)
 # OpenCV's own CMake package needs all of its modules installed; three are enough here.
-find_path(OPENCV_INCLUDE_DIR opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4 REQUIRED)
-add_library(sparseflow_opencv INTERFACE)
-target_include_directories(sparseflow_opencv SYSTEM INTERFACE ${OPENCV_INCLUDE_DIR})
-foreach(module core imgproc imgcodecs)
-  find_library(OPENCV_${module}_LIBRARY opencv_${module} REQUIRED)
-  target_link_libraries(sparseflow_opencv INTERFACE ${OPENCV_${module}_LIBRARY})
-endforeach()
+sparseflow_depend(opencv2/imgcodecs.hpp opencv4 opencv_core opencv_imgproc opencv_imgcodecs)
+
+# The sources are compiled once. The program holds them itself, and other programs get a shared
+# library, for which they need only the libraries that its headers name.
+add_library(sparseflow_headers INTERFACE)
+target_compile_features(sparseflow_headers INTERFACE cxx_std_20)
+target_include_directories(sparseflow_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(sparseflow_headers INTERFACE fmt::fmt nlohmann_json::nlohmann_json xtensor)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS pipeline/*.cpp nodes/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/subspace/cuda/[^/]*$")
-add_library(sparseflow STATIC ${library_sources})
-add_library(sparseflow::sparseflow ALIAS sparseflow)
-target_compile_features(sparseflow PUBLIC cxx_std_20)
-target_compile_options(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno>)
-target_include_directories(sparseflow PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(sparseflow
-  PUBLIC fmt::fmt nlohmann_json::nlohmann_json xtensor
-  PRIVATE hwy::hwy PkgConfig::FFTW PkgConfig::FORMATS PkgConfig::LBFGS PkgConfig::LIBAV
-          PkgConfig::TIFF sparseflow_opencv TBB::tbb xtensor-blas)
-target_include_directories(sparseflow SYSTEM PRIVATE ${LIBLINEAR_INCLUDE_DIR})
-target_link_libraries(sparseflow PRIVATE ${LIBLINEAR_LIBRARY})
-target_precompile_headers(sparseflow PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/pipeline/registry.hpp>)
+list(FILTER library_sources EXCLUDE REGEX "/(subspace/cuda|team/mpi)/[^/]*$")
+add_library(sparseflow_objects OBJECT ${library_sources})
+target_compile_options(sparseflow_objects PRIVATE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-semantic-interposition>")
+target_link_libraries(sparseflow_objects PUBLIC sparseflow_headers sparseflow_dependencies)
+target_precompile_headers(sparseflow_objects PRIVATE
+  $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/pipeline/registry.hpp>)
 
 include(CheckLanguage)
 check_language(CUDA)
@@ -60,24 +69,43 @@ if(SPARSEFLOW_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
   # The kernels stand alone, so that nvcc sees none of the other libraries.
-  add_library(sparseflow_kernels OBJECT ${cuda_dir}/solver_kernels.cu ${cuda_dir}/update_kernels.cu)
+  add_library(sparseflow_kernels STATIC ${cuda_dir}/solver_kernels.cu ${cuda_dir}/update_kernels.cu)
   target_compile_features(sparseflow_kernels PRIVATE cuda_std_17)
   target_include_directories(sparseflow_kernels PRIVATE ${PROJECT_SOURCE_DIR})
-  target_sources(sparseflow PRIVATE $<TARGET_OBJECTS:sparseflow_kernels>
+  target_sources(sparseflow_objects PRIVATE
     ${cuda_dir}/device.cpp ${cuda_dir}/online_rule.cpp ${cuda_dir}/solver.cpp)
   set_source_files_properties(${cuda_dir}/device.cpp PROPERTIES
     COMPILE_DEFINITIONS SPARSEFLOW_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
-  target_link_libraries(sparseflow PRIVATE CUDA::cudart_static)
+  target_link_libraries(sparseflow_objects PRIVATE sparseflow_kernels CUDA::cudart_static)
 else()
-  target_sources(sparseflow PRIVATE ${cuda_dir}/absent.cpp)
+  target_sources(sparseflow_objects PRIVATE ${cuda_dir}/absent.cpp)
 endif()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_library(sparseflow SHARED)
+add_library(sparseflow::sparseflow ALIAS sparseflow)
+set_target_properties(sparseflow PROPERTIES
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_link_libraries(sparseflow PUBLIC sparseflow_headers PRIVATE sparseflow_objects)
+
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(sparseflow_cli ${cli_sources})
 set_target_properties(sparseflow_cli PROPERTIES OUTPUT_NAME sparseflow)
-target_compile_definitions(sparseflow_cli PRIVATE SPARSEFLOW_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sparseflow_cli PRIVATE sparseflow CLI11::CLI11)
+set_source_files_properties(cli/main.cpp PROPERTIES
+  COMPILE_DEFINITIONS SPARSEFLOW_VERSION="${PROJECT_VERSION}")
+# Nothing in it is hot, and higher levels double its build time.
+target_compile_options(sparseflow_cli PRIVATE -O1)
+target_precompile_headers(sparseflow_cli PRIVATE pipeline/json.hpp pipeline/run.hpp)
+target_link_libraries(sparseflow_cli PRIVATE sparseflow_objects CLI11::CLI11)
 
+# The program finds the shipped pipelines in share/sparseflow, beside its own file or its folder.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sparseflow)
+foreach(folder configs examples)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/share/sparseflow/${folder} SYMBOLIC)
+endforeach()
+
+if(SPARSEFLOW_INSTALL)
+  include(cmake/install.cmake)
+endif()
 if(SPARSEFLOW_TESTS)
   enable_testing()
   add_subdirectory(examples)

@@ -1,88 +1,40 @@
-#include <fmt/chrono.h>
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 
+#include "cli/describe.hpp"
 #include "cli/reference.hpp"
-#include "cli/terminal.hpp"
+#include "cli/run_command.hpp"
+#include "cli/shipped.hpp"
 #include "nodes/builtin.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/numeric/linalg.hpp"
+#include "pipeline/memory.hpp"
 
 namespace sparseflow::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int kBadData = 1;
 constexpr int kBadUsage = 2;
-constexpr int kOutOfTime = 124;
-constexpr int kSignalBase = 128;
 
-std::atomic<bool> stop_requested = false;
-std::atomic<int> stop_signal = 0;
-
-/// The first signal asks for a clean stop, and a later one ends the process at once. `timeout` and
-/// job schedulers send theirs twice in quick succession, which counts as one.
-void request_stop(int signal) {
-  static std::atomic<std::chrono::steady_clock::time_point> first{};
-  const auto now = std::chrono::steady_clock::now();
-  auto never = std::chrono::steady_clock::time_point();
-  if (!first.compare_exchange_strong(never, now) &&
-      now - first.load() > std::chrono::milliseconds(250)) {
-    std::_Exit(kSignalBase + signal);
-  }
-  stop_signal = signal;
-  stop_requested = true;
-}
+constexpr const char* kExamples = R"(Examples:
+  sparseflow init movie
+  sparseflow check movie.json --set movie.path=film.mp4
+  sparseflow run movie.json --set movie.path=film.mp4 --out first --max-time 3600
+  sparseflow run movie.json --set movie.path=film.mp4 --out first --resume
+  sparseflow graph movie.json | dot -Tpng -o movie.png
+  sparseflow nodes subspace_infer)";
 
 struct Arguments {
+  std::string command;
   std::string config;
   std::vector<std::string> overrides;
-  std::string type;
+  std::string name;  ///< Of a node type or a shipped pipeline.
+  std::string out;
   RunOptions options;
+  bool quiet = false;
+  bool markdown = false;
 };
-
-fs::path new_run_folder(const fs::path& config) {
-  const std::string name = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", config.stem().string(),
-                                       fmt::localtime(std::time(nullptr)));
-  fs::create_directories("runs");
-  fs::path folder = name;
-  for (int n = 2; !fs::create_directory(folder); ++n) folder = fmt::format("{}-{}", name, n);
-  return folder;
-}
-
-void warn(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
-}
-
-int run_command(Pipeline& pipeline, Arguments& arguments) {
-  RunOptions& options = arguments.options;
-  if (options.out.empty()) options.out = new_run_folder(arguments.config);
-  options.stop = &stop_requested;
-  std::signal(SIGINT, request_stop);
-  std::signal(SIGTERM, request_stop);
-  RunResult result;
-  {
-    ProgressLine line(pipeline);
-    options.on_progress = [&](const Progress& progress) { line.show(progress); };
-    result = run(pipeline, options);
-  }
-  warn(result.warnings);
-  if (!result.finished) {
-    fmt::print(stderr,
-               "Stopped after {:.1f} s. To go on, repeat the command with --out {} --resume\n",
-               result.seconds, options.out.string());
-  } else if (result.seconds > 0) {
-    fmt::print(stderr, "Finished in {:.1f} s.\n{}", result.seconds, headline_figures(options.out));
-  } else {
-    fmt::print(stderr, "This run had already finished.\n");
-  }
-  fmt::print("{}", list_results(pipeline, options.out));
-  if (result.finished) return 0;
-  return stop_signal != 0 ? kSignalBase + stop_signal : kOutOfTime;
-}
 
 CLI::App* add_config_command(CLI::App& app, const char* name, const char* help,
                              Arguments& arguments) {
@@ -94,52 +46,96 @@ CLI::App* add_config_command(CLI::App& app, const char* name, const char* help,
   return command;
 }
 
-int dispatch(int argc, char** argv) {
-  CLI::App app("Learns sparse-coding dictionaries from streams of images and movie frames.",
-               "sparseflow");
+void declare(CLI::App& app, Arguments& arguments) {
+  app.footer(kExamples);
   app.set_version_flag("--version", [] {
     return fmt::format("sparseflow {} ({}; {})", SPARSEFLOW_VERSION, simd_level(),
                        blas_description());
   });
   app.require_subcommand(0, 1);
-  Arguments arguments;
+  app.add_subcommand("init", "Lists the shipped pipelines, or writes one here")
+      ->add_option("name", arguments.name, "A shipped pipeline");
+
   RunOptions& options = arguments.options;
   CLI::App* run = add_config_command(app, "run", "Runs a pipeline", arguments);
-  std::string out;
-  auto* out_option = run->add_option("--out", out, "An empty or new folder [a new one under runs/]")
-                         ->type_name("DIR");
-  run->add_option("--threads", options.threads, "Threads to use [one for each CPU]")
-      ->check(CLI::Range(1, 1024));
-  run->add_flag("--resume", options.resume, "Continues the run in --out")->needs(out_option);
-  run->add_option("--max-time", options.max_seconds,
-                  "Stops after this many seconds, ready to resume")
-      ->check(CLI::Range(0.0, 1e9));
-  const CLI::App* check =
-      add_config_command(app, "check", "Validates a pipeline and opens its sources", arguments);
+  CLI::App* check = add_config_command(
+      app, "check", "Validates a pipeline, opens its sources and estimates its memory", arguments);
+  auto* out =
+      run->add_option("--out", arguments.out, "An empty or new folder [a new one under runs/]")
+          ->type_name("DIR");
+  for (CLI::App* command : {run, check}) {
+    command->add_option("--threads", options.threads, "Threads to use [one for each CPU]")
+        ->check(CLI::Range(1, 1024).description(""))
+        ->type_name("N");
+  }
+  run->add_flag("--resume", options.resume, "Continues the run in --out")->needs(out);
+  run->add_option("--max-time", options.max_seconds, "Stops after this long, ready to resume")
+      ->check(CLI::Range(0.0, 1e9).description(""))
+      ->type_name("SECONDS");
+  run->add_flag("-q,--quiet", arguments.quiet, "Prints only warnings and errors");
+
+  add_config_command(app, "graph", "Prints a pipeline as Graphviz DOT", arguments);
   CLI::App* nodes = app.add_subcommand("nodes", "Lists the node types, or one type's parameters");
-  nodes->add_option("type", arguments.type, "A node type");
+  nodes->add_flag("--markdown", arguments.markdown, "Prints all types as a page of the manual")
+      ->excludes(nodes->add_option("type", arguments.name, "A node type"));
+  app.add_subcommand("schema", "Prints a JSON Schema of configs, for editors");
+}
+
+std::string check_text(const Pipeline& pipeline, size_t threads) {
+  const MemoryEstimate memory = estimate_memory(pipeline, threads);
+  if (const std::string message = judge_memory(memory).message; !message.empty()) warn({message});
+  threads = resolved({.out = {}, .threads = threads}).threads;
+  return fmt::format("{} is valid.\n{}Peak memory: about {} with {} thread{}.\n",
+                     pipeline.config().name, describe_nodes(pipeline), bytes_text(memory.peak),
+                     threads, threads == 1 ? "" : "s");
+}
+
+int perform(Arguments& arguments) {
+  const Registry registry = builtin_nodes();
+  const std::string& command = arguments.command;
+  const std::string& name = arguments.name;
+  const auto draft = [&] { return read_draft(arguments.config, registry, arguments.overrides); };
+  std::string text;
+  if (command == "init") {
+    text = name.empty() ? list_shipped()
+                        : fmt::format("Wrote {0}. Run it with: sparseflow run {0}\n",
+                                      write_shipped(name).string());
+  } else if (command == "nodes") {
+    text = arguments.markdown ? reference_page(registry)
+           : name.empty()     ? node_list(registry)
+                              : node_reference(registry.find(name));
+  } else if (command == "schema") {
+    text = config_schema(registry);
+  } else if (command == "graph") {
+    text = dot_graph(draft());
+  } else {
+    Pipeline pipeline(draft());
+    warn(pipeline.warnings());
+    arguments.options.out = arguments.out;
+    if (command == "run") return run_command(pipeline, arguments.options, arguments.quiet);
+    text = check_text(pipeline, arguments.options.threads);
+  }
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    throw DataError("cannot write to standard output: {}", system_reason());
+  return 0;
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Learns sparse-coding dictionaries from streams of images and movie frames.",
+               "sparseflow");
+  Arguments arguments;
+  declare(app, arguments);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
-  options.out = out;
-
-  const Registry registry = builtin_nodes();
-  if (nodes->parsed()) {
-    fmt::print("{}", arguments.type.empty() ? node_list(registry)
-                                            : node_reference(registry.find(arguments.type)));
-    return 0;
-  }
-  if (!run->parsed() && !check->parsed()) {
+  if (app.get_subcommands().empty()) {
     fmt::print(stderr, "{}", app.help());
     return kBadUsage;
   }
-  Pipeline pipeline(read_config(arguments.config, registry, arguments.overrides));
-  warn(pipeline.warnings());
-  if (run->parsed()) return run_command(pipeline, arguments);
-  fmt::print("{} is valid.\n{}", arguments.config, describe_nodes(pipeline));
-  return 0;
+  arguments.command = app.get_subcommands().front()->get_name();
+  return perform(arguments);
 }
 
 }  // namespace

@@ -18,6 +18,25 @@ std::string default_of(const Param& param) {
                      json_text(json_of(param.fallback)));
 }
 
+/// Text for a cell of a Markdown table.
+std::string cell(const std::string& text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (std::string_view("|*<>").find(c) != std::string_view::npos) escaped += '\\';
+    escaped += c;
+  }
+  return escaped;
+}
+
+std::string param_table(const std::vector<Param>& params) {
+  std::string text = "\n| Parameter | Meaning | Value |\n|---|---|---|\n";
+  for (const Param& param : params) {
+    text += fmt::format("| `{}` | {} | {} |\n", param.name, cell(param.help),
+                        cell(param.rule() + default_of(param)));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string node_list(const Registry& registry) {
@@ -37,6 +56,21 @@ std::string node_reference(const NodeType& type) {
   if (!type.figures.empty()) text += "\nFigures in metrics.jsonl and summary.json\n";
   for (const Figure& figure : type.figures)
     text += fmt::format("  {:<17}{}\n", figure.name, figure.help);
+  return text;
+}
+
+std::string reference_page(const Registry& registry) {
+  std::string text =
+      "# Node reference\n\n`sparseflow nodes --markdown` writes this page from the nodes' own "
+      "declarations.\n\n## Top-level keys\n" +
+      param_table(setting_params());
+  for (const NodeType& type : registry.types()) {
+    text += fmt::format("\n## {}\n\n{} ({})\n{}", type.name, cell(type.help), edges(type),
+                        param_table(type.params));
+    if (!type.figures.empty()) text += "\n| Figure | Meaning |\n|---|---|\n";
+    for (const Figure& figure : type.figures)
+      text += fmt::format("| `{}` | {} |\n", figure.name, cell(figure.help));
+  }
   return text;
 }
 

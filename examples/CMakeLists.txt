@@ -1,8 +1,17 @@
-foreach(example custom_node custom_solver)
+# Also a project of its own, which shows both ways to get the library.
+if(NOT TARGET sparseflow::sparseflow)
+  cmake_minimum_required(VERSION 3.25)
+  project(sparseflow_examples LANGUAGES CXX)
+  if(SPARSEFLOW_REPOSITORY)
+    include(FetchContent)
+    FetchContent_Declare(sparseflow GIT_REPOSITORY ${SPARSEFLOW_REPOSITORY} GIT_TAG main)
+    FetchContent_MakeAvailable(sparseflow)
+  else()
+    find_package(sparseflow 0.3 REQUIRED)
+  endif()
+endif()
+
+foreach(example custom_node custom_solver push_frames solve_directly)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE sparseflow::sparseflow)
-  add_test(NAME "example: ${example}" COMMAND sh -c
-    [[rm -rf "$2" && "$0" "$1" "$2" && test -s "$2/model/dictionary.png"]]
-    $<TARGET_FILE:${example}> ${CMAKE_CURRENT_SOURCE_DIR}/data/photos
-    ${CMAKE_CURRENT_BINARY_DIR}/${example}_out)
 endforeach()

@@ -1,6 +1,7 @@
 #include "pipeline/archive.hpp"
 
 #include <nlohmann/json.hpp>
+#include <ostream>
 
 #include "pipeline/error.hpp"
 #include "pipeline/files.hpp"
@@ -11,11 +12,33 @@ namespace {
 
 // A file is one line, "sparseflow checkpoint VERSION CHECKSUM", then a CBOR map from each value's
 // path to its little-endian bytes.
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 
-std::string first_line(int version, std::string_view body) {
-  return fmt::format("sparseflow checkpoint {} {:016x}\n", version, stable_hash(body));
+std::string first_line(int version, std::uint64_t checksum) {
+  return fmt::format("sparseflow checkpoint {} {:016x}\n", version, checksum);
 }
+
+/// Passes the body on to its file as it is made, so that it is never in memory as a whole.
+class HashingBuffer final : public std::streambuf {
+ public:
+  explicit HashingBuffer(OutputFile& file) : file_(file) {}
+  std::uint64_t hash() const { return hash_; }
+
+ private:
+  std::streamsize xsputn(const char* bytes, std::streamsize count) override {
+    hash_ = stable_hash(bytes_of(bytes, count), hash_);
+    file_.append(bytes_of(bytes, count));
+    return count;
+  }
+  int_type overflow(int_type byte) override {
+    const char value = traits_type::to_char_type(byte);
+    xsputn(&value, 1);
+    return byte;
+  }
+
+  OutputFile& file_;
+  std::uint64_t hash_ = stable_hash("");
+};
 
 }  // namespace
 
@@ -38,7 +61,7 @@ Archive Archive::read(const std::filesystem::path& file) {
                     file.string(), version, kFormatVersion);
   }
   const std::string_view body = std::string_view(content).substr(content.find('\n') + 1);
-  if (!content.starts_with(first_line(version, body))) {
+  if (!content.starts_with(first_line(version, stable_hash(body)))) {
     throw DataError("{} is damaged: its checksum does not match", file.string());
   }
   Archive archive;
@@ -50,11 +73,13 @@ Archive Archive::read(const std::filesystem::path& file) {
 }
 
 void Archive::write(const std::filesystem::path& file) const {
-  std::string body;
-  nlohmann::json::to_cbor(store_->values, body);
   OutputFile output(file);
-  output.append(first_line(kFormatVersion, body));
-  output.append(body);
+  output.append(first_line(kFormatVersion, 0));
+  HashingBuffer buffer(output);
+  std::ostream body(&buffer);
+  body.exceptions(std::ios::badbit);
+  nlohmann::json::to_cbor(store_->values, body);
+  output.overwrite(0, first_line(kFormatVersion, buffer.hash()));
   output.commit();
 }
 
@@ -81,9 +106,7 @@ void Archive::check_count(const std::string& name, size_t count) const {
 }
 
 void Archive::check_shape(const std::string& name, std::span<const size_t> shape) const {
-  double size = sizeof(float);
-  for (const size_t length : shape) size *= static_cast<double>(length);
-  if (size == static_cast<double>(stored(name).size())) return;
+  if (sizeof(float) * values_in(shape) == static_cast<double>(stored(name).size())) return;
   throw DataError("the checkpoint's {}{} does not have the size of its shape", prefix_, name);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <set>
 
 #include "pipeline/files.hpp"
 #include "pipeline/json.hpp"
@@ -54,34 +55,52 @@ Json typed_override(const Param& param, const std::string& text) {
   return structured && Json::accept(text) ? parse_json(text) : Json(text);
 }
 
-/// `reserved` is the one further key that the object may have; `owner` ends "is not ...".
-Params read_params(const std::vector<Param>& declared, const Json& object,
-                   const Overrides& overrides, const fs::path& base, const std::string& reserved,
-                   const std::string& owner) {
-  std::vector<std::string> names = names_of(declared);
-  names.push_back(reserved);
-  const auto check_known = [&](const std::string& key) {
-    if (std::ranges::count(names, key) == 0) {
-      throw ConfigError("\"{}\" is not {}{}", key, owner, suggestion(key, names));
-    }
-  };
-  for (const auto& item : object.items()) check_known(item.key());
-  for (const auto& item : overrides) check_known(item.first);
+/// Reads one object's keys, noting each fault and going on.
+struct ParamReader {
+  const Json& object;
+  const Overrides& overrides;
+  const fs::path& base;
+  Faults& faults;
+  std::string context;
+  bool faulty = false;
 
-  Params params;
-  for (const Param& param : declared) {
+  bool attempt(const std::function<void()>& body) {
+    const bool good = faults.attempt(context, body);
+    faulty = faulty || !good;
+    return good;
+  }
+
+  /// `names` are the further keys that the object may have; `owner` ends "is not ...".
+  Params read(const std::vector<Param>& declared, std::vector<std::string> names,
+              const std::string& owner) {
+    std::ranges::move(names_of(declared), std::inserter(names, names.begin()));
+    std::set<std::string> misspelt;
+    const auto check_known = [&](const std::string& key) {
+      if (std::ranges::count(names, key) > 0) return;
+      misspelt.insert(near_word(key, names).value_or(""));
+      attempt([&] { throw ConfigError("\"{}\" is not {}{}", key, owner, suggestion(key, names)); });
+    };
+    for (const auto& item : object.items()) check_known(item.key());
+    for (const auto& item : overrides) check_known(item.first);
+    Params params;
+    for (const Param& param : declared) {
+      attempt([&] { read(param, misspelt.contains(param.name), params); });
+    }
+    return params;
+  }
+
+  void read(const Param& param, bool misspelt, Params& params) const {
     if (const auto given = overrides.find(param.name); given != overrides.end()) {
       params.set(param.name, read_value(param, typed_override(param, given->second), "."));
     } else if (object.contains(param.name)) {
       params.set(param.name, read_value(param, object[param.name], base));
-    } else if (param.required) {
+    } else if (param.required && !misspelt) {
       throw ConfigError("\"{}\" is missing; it must be {}", param.name, param.rule());
     } else if (!param.from_model) {
       params.set(param.name, param.fallback);
     }
   }
-  return params;
-}
+};
 
 void check_name(const std::string& name) {
   const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
@@ -93,16 +112,65 @@ void check_name(const std::string& name) {
   }
 }
 
-NodeConfig read_node(const std::string& name, const Json& object, const Overrides& overrides,
-                     const Registry& registry, const fs::path& base) {
-  check_name(name);
-  if (!object.is_object() || !object.contains("type") || !object["type"].is_string()) {
-    throw ConfigError(R"(it must be an object with a "type", such as {{"type": "whiten", ...}})");
+void read_node(NodeConfig& node, ParamReader reader, const Registry& registry) {
+  reader.attempt([&] { check_name(node.name); });
+  reader.attempt([&] {
+    const Json& object = reader.object;
+    if (!object.is_object() || !object.contains("type") || !object["type"].is_string()) {
+      throw ConfigError(R"(it must be an object with a "type", such as {{"type": "whiten", ...}})");
+    }
+    node.type =
+        &registry.find(reader.overrides.contains("type") ? reader.overrides.at("type")
+                                                         : object["type"].get<std::string>());
+  });
+  if (node.type != nullptr)
+    node.params = reader.read(node.type->params, {"type"}, "a parameter of " + node.type->name);
+  node.faulty = reader.faulty;
+}
+
+void read_nodes(Config& config, const Json& nodes, std::map<std::string, Overrides> by_node,
+                const Registry& registry, const fs::path& base) {
+  if (!nodes.is_object() || nodes.empty() || nodes.size() > kMaxNodes) {
+    throw ConfigError("\"nodes\" must be an object that names from 1 to {} nodes", kMaxNodes);
   }
-  const NodeType& type = registry.find(
-      overrides.contains("type") ? overrides.at("type") : object["type"].get<std::string>());
-  return {name, &type,
-          read_params(type.params, object, overrides, base, "type", "a parameter of " + type.name)};
+  for (const auto& item : nodes.items()) {
+    config.nodes.emplace_back().name = item.key();
+    read_node(config.nodes.back(),
+              {item.value(), by_node[item.key()], base, config.faults,
+               config.context(config.nodes.size() - 1)},
+              registry);
+    by_node.erase(item.key());
+  }
+  for (const auto& entry : by_node) {
+    config.faults.attempt(config.name, [&] {
+      throw ConfigError("--set names \"{}\", which is not a node{}", entry.first,
+                        suggestion(entry.first, names_of(config.nodes)));
+    });
+  }
+}
+
+Config parse_draft(std::string name, std::string_view text, const Registry& registry,
+                   const fs::path& base, const std::vector<std::string>& overrides) {
+  Config config;
+  config.name = std::move(name);
+  const bool readable = config.faults.attempt(config.name, [&] {
+    const Json root = parse_json(text);
+    if (!root.is_object()) throw ConfigError(R"(a config must be an object with "nodes")");
+    auto by_node = split_overrides(overrides);
+    const Overrides top = by_node[""];
+    if (top.contains("nodes")) throw ConfigError("--set nodes: write it as NODE.PARAM=VALUE");
+    by_node.erase("");
+    config.settings = ParamReader{root, top, base, config.faults, config.name}.read(
+        setting_params(), {"nodes", "$schema"}, "a top-level key");
+    read_nodes(config, root.value("nodes", Json()), std::move(by_node), registry, base);
+  });
+  if (!readable) config.faults.raise();
+  return config;
+}
+
+Config faultless(Config draft) {
+  draft.faults.raise();
+  return draft;
 }
 
 }  // namespace
@@ -119,36 +187,16 @@ const std::vector<Param>& setting_params() {
 
 Config parse_config(std::string_view text, const Registry& registry, const fs::path& base,
                     const std::vector<std::string>& overrides) {
-  const Json root = parse_json(text);
-  if (!root.is_object()) throw ConfigError(R"(a config must be an object with "nodes")");
-  auto by_node = split_overrides(overrides);
-  if (by_node[""].contains("nodes")) throw ConfigError("--set nodes: write it as NODE.PARAM=VALUE");
-
-  Config config;
-  config.name = "config";
-  config.settings =
-      read_params(setting_params(), root, by_node[""], base, "nodes", "a top-level key");
-  by_node.erase("");
-  const Json nodes = root.value("nodes", Json());
-  if (!nodes.is_object() || nodes.empty() || nodes.size() > kMaxNodes) {
-    throw ConfigError("\"nodes\" must be an object that names from 1 to {} nodes", kMaxNodes);
-  }
-  for (const auto& item : nodes.items()) {
-    config.nodes.push_back(with_context(node_context(item.key()), [&] {
-      return read_node(item.key(), item.value(), by_node[item.key()], registry, base);
-    }));
-    by_node.erase(item.key());
-  }
-  if (!by_node.empty()) {
-    const std::string& name = by_node.begin()->first;
-    throw ConfigError("--set names \"{}\", which is not a node{}", name,
-                      suggestion(name, names_of(config.nodes)));
-  }
-  return config;
+  return faultless(parse_draft("config", text, registry, base, overrides));
 }
 
 Config read_config(const fs::path& file, const Registry& registry,
                    const std::vector<std::string>& overrides) {
+  return faultless(read_draft(file, registry, overrides));
+}
+
+Config read_draft(const fs::path& file, const Registry& registry,
+                  const std::vector<std::string>& overrides) {
   std::string text;
   try {
     if (File(file).size() > kMaxBytes) {
@@ -158,10 +206,7 @@ Config read_config(const fs::path& file, const Registry& registry,
   } catch (const DataError& error) {
     throw ConfigError("{}", error.what());
   }
-  Config config = with_context(
-      file.string(), [&] { return parse_config(text, registry, file.parent_path(), overrides); });
-  config.name = file.string();
-  return config;
+  return parse_draft(file, text, registry, file.parent_path(), overrides);
 }
 
 std::string Config::text() const {

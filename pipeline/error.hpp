@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <functional>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -39,6 +41,23 @@ auto with_context(std::string_view context, Body&& body) {
     throw DataError("{}: {}", context, error.what());
   }
 }
+
+/// Collects errors that do not depend on each other, to be reported together.
+class Faults {
+ public:
+  /// Runs `body` as `with_context` does, or plainly without a context. False if it threw.
+  bool attempt(std::string_view context, const std::function<void()>& body);
+  bool empty() const { return messages_.empty(); }
+  /// Throws them as one error of a line each, which is a ConfigError if any of them was.
+  void raise() const;
+
+ private:
+  std::vector<std::string> messages_;
+  bool in_config_ = false;
+};
+
+/// The known word that is nearest, if any is near enough to have been meant.
+std::optional<std::string> near_word(std::string_view word, const std::vector<std::string>& known);
 
 /// `node "name"`, as messages write it.
 std::string node_context(std::string_view name);

@@ -3,13 +3,28 @@
 #include <algorithm>
 #include <array>
 
+#include "pipeline/files.hpp"
+#include "pipeline/random.hpp"
+
 namespace sparseflow {
 namespace {
 
-VectorsPtr first_vectors(const Vectors& vectors, size_t count) {
-  Vectors head(count, vectors.values.shape(1));
-  head.copy_from(vectors, 0, 0, count);
-  return share(std::move(head));
+/// Every `stride`th vector, `count` in all.
+VectorsPtr picked(const Vectors& vectors, size_t count, size_t stride) {
+  Vectors part(count, vectors.values.shape(1));
+  for (size_t i = 0; i < count; ++i) part.copy_from(vectors, i * stride, i);
+  return share(std::move(part));
+}
+
+CodesPtr picked(const Codes& codes, size_t count, size_t stride) {
+  Codes part;
+  part.samples = picked(*codes.samples, count, stride);
+  part.dictionary = codes.dictionary;
+  for (size_t i = 0; i < count * stride; i += stride) {
+    part.coefficients.append(codes.coefficients, i, i + 1);
+    part.errors.push_back(codes.errors.at(i));
+  }
+  return share(std::move(part));
 }
 
 }  // namespace
@@ -34,14 +49,17 @@ size_t item_count(const Chunk& chunk) {
 
 Chunk first_items(const Chunk& chunk, size_t count) {
   if (count >= item_count(chunk)) return chunk;
-  if (const auto* vectors = std::get_if<VectorsPtr>(&chunk)) return first_vectors(**vectors, count);
-  const Codes& codes = *std::get<CodesPtr>(chunk);
-  Codes head;
-  head.samples = first_vectors(*codes.samples, count);
-  head.dictionary = codes.dictionary;
-  head.coefficients.append(codes.coefficients, 0, count);
-  head.errors.assign(codes.errors.data(), codes.errors.data() + count);
-  return share(std::move(head));
+  if (const auto* vectors = std::get_if<VectorsPtr>(&chunk)) return picked(**vectors, count, 1);
+  return picked(*std::get<CodesPtr>(chunk), count, 1);
+}
+
+CodesPtr excerpt(const Codes& codes, size_t count) {
+  const size_t rows = std::min(codes.coefficients.rows(), codes.errors.size());
+  return picked(codes, std::min(count, rows), std::max<size_t>(1, rows / count));
+}
+
+std::uint64_t hash_of(const Matrix& matrix) {
+  return stable_hash(bytes_of(matrix.data(), matrix.size()));
 }
 
 size_t vectors_per_chunk(size_t dimension) {

@@ -102,6 +102,12 @@ size_t item_count(const Chunk& chunk);
 /// The first `count` items of a chunk; `count` is at least 1.
 Chunk first_items(const Chunk& chunk, size_t count);
 
+/// Up to `count` of the codes, evenly spaced.
+CodesPtr excerpt(const Codes& codes, size_t count);
+
+/// A hash of the values that is the same in every build.
+std::uint64_t hash_of(const Matrix& matrix);
+
 /// How many vectors of this length a node should put in one chunk.
 size_t vectors_per_chunk(size_t dimension);
 

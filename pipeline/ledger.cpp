@@ -8,6 +8,8 @@
 namespace sparseflow {
 namespace {
 
+constexpr size_t kExamples = 15;
+
 /// Counts are written as whole numbers.
 Json figure_json(const Figure& figure, double value) {
   const bool whole = figure.total == Figure::Total::sum && value == std::floor(value);
@@ -66,7 +68,8 @@ Ledger::Ledger(const Config& config, const std::filesystem::path& scratch) {
 void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome) {
   Account& account = accounts_[mark.node];
   // A replayed batch already has its line.
-  if (mark.batches > account.line_count) {
+  const bool fresh = mark.batches > account.line_count;
+  if (fresh) {
     Json line{
         {"node", account.node.name}, {"batch", account.line_count++}, {"samples", outcome.items}};
     const std::vector<Figure>& figures = account.node.type->figures;
@@ -76,10 +79,32 @@ void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome) {
     account.lines.append(json_text(line) + "\n");
   }
   for (const Finding& finding : outcome.findings) note(mark, finding);
+  const auto* codes = outcome.chunk ? std::get_if<CodesPtr>(&*outcome.chunk) : nullptr;
+  const CodesPtr examples = fresh && codes != nullptr ? excerpt(**codes, kExamples) : nullptr;
+
   const std::scoped_lock lock(mutex_);
-  account.items_so_far = mark.items;
-  account.busy_seconds += outcome.seconds;
-  if (!outcome.figures.empty()) account.latest = outcome.figures;
+  Progress::Node& now = account.now;
+  now.items = mark.items;
+  for (Progress::Work* work : {&now.total, &now.recent}) {
+    work->items += outcome.items;
+    work->seconds += outcome.seconds;
+  }
+  if (!outcome.figures.empty()) now.figures = outcome.figures;
+  if (!fresh) return;
+  now.examples = examples;
+  now.usage = outcome.usage;
+  now.curves.resize(std::max(now.curves.size(), outcome.figures.size()));
+  for (size_t i = 0; i < outcome.figures.size(); ++i) {
+    now.curves[i].add({static_cast<double>(mark.items), outcome.figures[i]});
+  }
+}
+
+void Ledger::begin_stage(const std::vector<size_t>& nodes, bool resumed) {
+  const std::scoped_lock lock(mutex_);
+  for (const size_t node : nodes) {
+    accounts_[node].now.recent = {};
+    if (!resumed) accounts_[node].now.items = 0;
+  }
 }
 
 void Ledger::note(const graph::Mark& mark, const Finding& finding) {
@@ -98,11 +123,11 @@ void Ledger::confirm(const graph::Trail& trail) {
 std::vector<Progress::Node> Ledger::progress() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Progress::Node> nodes;
-  for (const Account& account : accounts_) nodes.push_back({account.items_so_far, account.latest});
+  for (const Account& account : accounts_) nodes.push_back(account.now);
   return nodes;
 }
 
-std::vector<std::string> Ledger::write(const std::filesystem::path& out, double seconds) {
+Ledger::Closing Ledger::close(const std::filesystem::path& out, double seconds) {
   OutputFile metrics(out / "metrics.jsonl");
   const auto copy_lines = [&metrics](Account& account) {
     account.lines.commit();
@@ -120,7 +145,8 @@ std::vector<std::string> Ledger::write(const std::filesystem::path& out, double 
   std::vector<std::string> warnings;
   for (Account& account : accounts_) {
     Json& entry = summary["nodes"][account.node.name];
-    entry = {{"items", account.used.items}, {"busy_seconds", account.busy_seconds}};
+    entry = {{"items", account.used.items}, {"busy_seconds", account.now.total.seconds}};
+    account.now.items = account.used.items;
     if (account.used.batches > 0) copy_lines(account).report(account.node.name, entry, warnings);
     std::set<std::string> problems;
     for (const Note& note : account.notes) {
@@ -136,8 +162,7 @@ std::vector<std::string> Ledger::write(const std::filesystem::path& out, double 
     }
   }
   metrics.commit();
-  write_file(out / kSummaryFile, json_text(summary, 2));
-  return warnings;
+  return {json_text(summary, 2), warnings};
 }
 
 void Ledger::persist(Archive& archive) {
@@ -146,9 +171,17 @@ void Ledger::persist(Archive& archive) {
     part("lines", account.lines);
     part("line_count", account.line_count);
     part("used", account.used);
-    part("items_so_far", account.items_so_far);
-    part("busy_seconds", account.busy_seconds);
+    part("items_so_far", account.now.items);
+    part("busy_seconds", account.now.total.seconds);
     if (archive.since_format(2)) part("notes", account.notes);
+    if (!archive.since_format(3)) {
+      account.now.total.items = account.now.items;
+      continue;
+    }
+    part("all_items", account.now.total.items);
+    part("curves", account.now.curves);
+    part("usage", account.now.usage);
+    part("examples", account.now.examples);
   }
 }
 

@@ -6,7 +6,7 @@
 #include "pipeline/config.hpp"
 #include "pipeline/files.hpp"
 #include "pipeline/graph/messages.hpp"
-#include "pipeline/run.hpp"
+#include "pipeline/progress.hpp"
 
 namespace sparseflow {
 
@@ -23,9 +23,18 @@ class Ledger {
   /// Counts the work on this trail as used.
   void confirm(const graph::Trail& trail);
 
+  /// Starts these nodes' counts of recent work, and unless `resumed` those of their pass.
+  void begin_stage(const std::vector<size_t>& nodes, bool resumed);
+
+  /// Without their dictionaries.
   std::vector<Progress::Node> progress() const;
-  /// Writes both files and returns the warnings that the figures call for.
-  std::vector<std::string> write(const std::filesystem::path& out, double seconds);
+
+  struct Closing {
+    std::string summary;
+    std::vector<std::string> warnings;  ///< Those that the figures call for.
+  };
+  /// Writes `metrics.jsonl`.
+  Closing close(const std::filesystem::path& out, double seconds);
   void persist(Archive& archive);
 
  private:
@@ -47,9 +56,7 @@ class Ledger {
     OutputFile lines;
     std::uint64_t line_count = 0;
     graph::Mark used;
-    std::uint64_t items_so_far = 0;
-    double busy_seconds = 0;
-    Figures latest;
+    Progress::Node now;
     std::deque<Note> notes;
   };
 

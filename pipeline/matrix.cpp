@@ -6,6 +6,10 @@
 
 namespace sparseflow {
 
+double values_in(std::span<const size_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+}
+
 void SparseRows::append(const SparseRows& other, size_t begin, size_t end) {
   const size_t first = other.offsets[begin];
   const size_t last = other.offsets[end];

@@ -31,6 +31,9 @@ MatrixOf<T> zeros(size_t rows, size_t cols) {
   return MatrixOf<T>(typename MatrixOf<T>::shape_type{rows, cols}, T{});
 }
 
+/// The product of the sizes, in double, which cannot overflow.
+double values_in(std::span<const size_t> shape);
+
 /// A window on row-major numbers. Kernels take these: xtensor's own views are slow in hot loops.
 template <class T>
 struct ViewOf {

@@ -42,6 +42,9 @@ struct Stream {
   size_t dimension = 0;             ///< The length of a vector or an atom.
   size_t atoms = 0;                 ///< Of a dictionary or its codes.
   size_t group_size = 1;
+  /// About how many items will come, or a learner or sink will take; NaN if that is unknown.
+  double items = NAN;
+  double per_frame = 1;  ///< About how many of them stem from one frame or loaded vector.
   std::shared_ptr<const Catalog> catalog;
   bool brightness = true;  ///< False once a filter has taken the pixels off the scale of 0..1.
   std::string cut_by;      ///< The type of the node that cut the vectors from frames, if one did.
@@ -58,10 +61,28 @@ struct Stream {
   Step coder;                              ///< The node that coded its training samples, if known,
   std::vector<std::string> preprocessing;  ///< and what had been done to them.
 
+  /// Says that about this many items come for each one of the input.
+  void multiply_items(double factor) {
+    items *= factor;
+    per_frame *= factor;
+  }
+  /// The bytes of the first frame, or of a vector.
+  double item_bytes() const {
+    return sizeof(float) * (kind == Kind::frames ? values_in(shape) : dimension) + sizeof(Origin);
+  }
   /// The name of an item's file, for messages.
   std::string file_of(const Origin& origin) const {
     return catalog ? catalog->files.at(origin.file) : "the frame";
   }
+};
+
+/// The memory that a node takes beside its chunks, for the estimate before a run.
+struct Footprint {
+  double state = 0;     ///< Bytes that go into a checkpoint.
+  double fixed = 0;     ///< Other bytes that it holds throughout.
+  double job = 0;       ///< Bytes for each call while it runs.
+  double bound = 0;     ///< A coder's bytes for each dictionary that it is bound to.
+  double buffered = 0;  ///< The most items of its input that it holds.
 };
 
 /// What a node's constructor works from. The constructor checks its input, opens what it reads and
@@ -90,6 +111,7 @@ struct Setup {
   std::string reads_once;
   /// What is allowed but probably not meant; shown before the run.
   std::vector<std::string> warnings;
+  Footprint memory;
 
   Params& params() { return step.params; }
   /// What is in `kept`, which `make()` gives the first time.
@@ -183,6 +205,8 @@ class Learner : public DictionarySource {
   /// Makes the first dictionary. A short stream gives fewer samples than were asked for.
   virtual void start(const Vectors& samples) = 0;
   virtual Figures learn(const Codes& batch) = 0;
+  /// The share of its recent codes in which each group was active, if it keeps count.
+  virtual std::vector<double> usage() const { return {}; }
   /// True once no further batch can matter, which ends the loop if nothing else reads its codes.
   virtual bool satisfied() const { return false; }
   /// The input has ended.

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "pipeline/machine.hpp"
+
 namespace sparseflow {
 
 using std::size_t;
@@ -29,8 +31,13 @@ void with_threads(size_t threads, const std::function<void()>& body) {
   tbb::task_arena(static_cast<int>(threads)).execute(body);
 }
 
+void on_this_thread(const std::function<void()>& body) { tbb::task_arena(1).execute(body); }
+
 size_t current_threads() { return static_cast<size_t>(tbb::this_task_arena::max_concurrency()); }
 
-size_t available_threads() { return static_cast<size_t>(tbb::info::default_concurrency()); }
+size_t available_threads() {
+  static const double quota = std::ceil(cgroup_allowance().cpus);
+  return static_cast<size_t>(std::min<double>(tbb::info::default_concurrency(), quota));
+}
 
 }  // namespace sparseflow

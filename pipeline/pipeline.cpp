@@ -21,13 +21,27 @@ void inherit(const NodeType& type, const Step& model, Params& params) {
 
 Pipeline::Pipeline(Config config)
     : config_(std::move(config)),
-      plan_(with_context(config_.name, [this] { return make_plan(config_); })),
+      plan_(make_plan(config_, config_.faults)),
       setups_(config_.nodes.size()),
-      nodes_(config_.nodes.size()) {
+      nodes_(config_.nodes.size()),
+      serial_(config_.nodes.size()) {
   for (const size_t node : plan_.order) {
-    if (!nodes_[node]) open(node);
-    check_read_once(node);
+    if (!can_open(node)) continue;
+    const bool opened = config_.faults.attempt("", [&] {
+      if (!nodes_[node]) open(node);
+      check_read_once(node);
+    });
+    if (!opened) nodes_[node].reset();
   }
+  config_.faults.raise();
+}
+
+bool Pipeline::can_open(size_t node) const {
+  const Plan::Links& links = plan_.nodes[node];
+  const auto ready = [this](std::optional<size_t> other) { return !other || nodes_[*other]; };
+  return !links.faulty && ready(links.input) && ready(links.validate) &&
+         (links.feeds_dictionary ? !plan_.nodes[*links.dictionary].faulty
+                                 : ready(links.dictionary));
 }
 
 void Pipeline::check_read_once(size_t node) const {
@@ -55,7 +69,7 @@ Setup Pipeline::prepare(size_t node) const {
   const NodeConfig& config = config_.nodes[node];
   Setup setup;
   setup.step = {config.name, config.type->name, config.params};
-  setup.random = Random(config_.settings.integer("seed")).fork(config.name);
+  setup.random = Random(config_.settings.integer_or("seed", 0)).fork(config.name);
   if (const auto input = plan_.nodes[node].input) {
     setup.input = setups_[*input].output;
     setup.upstream = setups_[*input].upstream;
@@ -117,13 +131,23 @@ void Pipeline::open(size_t node) {
   create(node, std::move(setup));
 }
 
+std::unique_ptr<Node> Pipeline::construct(size_t node, Setup& setup) const {
+  return with_context(node_context(setup.step.name),
+                      [&] { return config_.nodes[node].type->create(setup); });
+}
+
 void Pipeline::create(size_t node, Setup setup) {
-  nodes_[node] = with_context(node_context(setup.step.name),
-                              [&] { return config_.nodes[node].type->create(setup); });
+  nodes_[node] = construct(node, setup);
+  serial_[node] = dynamic_cast<const Transform*>(nodes_[node].get()) == nullptr &&
+                  dynamic_cast<const Coder*>(nodes_[node].get()) == nullptr;
   config_.nodes[node].params = setup.step.params;
   setups_[node] = std::move(setup);
 }
 
-void Pipeline::reopen(size_t node) { create(node, setups_[node]); }
+void Pipeline::reopen(size_t node) {
+  // Other threads may be reading the first description, which stays as it is.
+  Setup setup = setups_[node];
+  nodes_[node] = construct(node, setup);
+}
 
 }  // namespace sparseflow

@@ -7,7 +7,7 @@ namespace sparseflow {
 /// A config whose wiring is checked and whose nodes are open, ready for `run`.
 class Pipeline {
  public:
-  /// Throws a ConfigError or a DataError that names the node.
+  /// Throws a ConfigError or a DataError with a line for each fault, which names the node.
   explicit Pipeline(Config config);
 
   /// With the values that nodes worked out when they opened.
@@ -15,6 +15,9 @@ class Pipeline {
   const Plan& plan() const { return plan_; }
   const Stream& output(size_t node) const { return setups_[node].output; }
   bool waits(size_t node) const { return setups_[node].waits; }
+  const Footprint& footprint(size_t node) const { return setups_[node].memory; }
+  /// Whether only one of its calls runs at a time.
+  bool serial(size_t node) const { return serial_[node]; }
   Node& node(size_t node) const { return *nodes_[node]; }
   /// What the nodes found to be allowed but probably not meant.
   std::vector<std::string> warnings() const;
@@ -23,15 +26,19 @@ class Pipeline {
   void reopen(size_t node);
 
  private:
+  /// False if it, or a node that it depends on, has a fault.
+  bool can_open(size_t node) const;
   void open(size_t node);
   void check_read_once(size_t node) const;
   Setup prepare(size_t node) const;
+  std::unique_ptr<Node> construct(size_t node, Setup& setup) const;
   void create(size_t node, Setup setup);
 
   Config config_;
   Plan plan_;
   std::vector<Setup> setups_;
   std::vector<std::unique_ptr<Node>> nodes_;
+  std::vector<bool> serial_;
 };
 
 }  // namespace sparseflow

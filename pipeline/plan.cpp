@@ -7,12 +7,14 @@ namespace {
 
 class Planner {
  public:
-  explicit Planner(const Config& config) : nodes_(config.nodes) {
+  Planner(const Config& config, Faults& faults)
+      : config_(config), nodes_(config.nodes), faults_(faults), known_(nodes_.size()) {
     plan_.nodes.resize(nodes_.size());
-    for (size_t i = 0; i < nodes_.size(); ++i) in_node(i, [&] { link(i); });
+    for (size_t i = 0; i < nodes_.size(); ++i) link(i);
     for (size_t i = 0; i < nodes_.size(); ++i) place(i);
-    for (const size_t i : plan_.order) in_node(i, [&] { check_edges(i); });
+    for (const size_t i : plan_.order) check_edges(i);
     for (const size_t i : plan_.order) in_node(i, [&] { check_loop(i); });
+    if (!faults_.empty()) return;
     for (const size_t i : plan_.order) in_node(i, [&] { schedule(i); });
     for (auto& stage : plan_.stages) {
       std::vector<size_t> ordered;
@@ -28,10 +30,13 @@ class Planner {
  private:
   const std::string& name(size_t i) const { return nodes_[i].name; }
   const NodeType& type(size_t i) const { return *nodes_[i].type; }
-  bool is_learner(size_t i) const { return !type(i).learns_from.empty(); }
+  bool typed(size_t i) const { return nodes_[i].type != nullptr; }
+  bool is_learner(size_t i) const { return typed(i) && !type(i).learns_from.empty(); }
 
-  void in_node(size_t i, const std::function<void()>& body) const {
-    with_context(node_context(name(i)), body);
+  bool in_node(size_t i, const std::function<void()>& body) {
+    const bool good = faults_.attempt(config_.context(i), body);
+    plan_.nodes[i].faulty |= !good;
+    return good;
   }
 
   std::optional<size_t> named_by(size_t i, const std::string& param) const {
@@ -47,60 +52,74 @@ class Planner {
 
   void link(size_t i) {
     auto& links = plan_.nodes[i];
-    links.input = named_by(i, "input");
-    links.dictionary = named_by(i, "dictionary");
-    links.validate = named_by(i, "validate");
+    links.faulty = nodes_[i].faulty;
+    in_node(i, [&] { links.input = named_by(i, "input"); });
+    in_node(i, [&] { links.dictionary = named_by(i, "dictionary"); });
+    in_node(i, [&] { links.validate = named_by(i, "validate"); });
     if (links.input) plan_.nodes[*links.input].consumers.push_back(i);
     if (links.dictionary && is_learner(*links.dictionary)) {
       const Params& learner = nodes_[*links.dictionary].params;
-      links.feeds_dictionary = learner.text("input") == name(i);
+      links.feeds_dictionary = learner.text_or("input", "") == name(i);
     }
   }
 
   /// Puts a node in the order after all that it waits for, and finds its stage.
   void place(size_t i) {
     if (std::ranges::count(plan_.order, i) > 0) return;
-    if (const auto again = std::ranges::find(path_, i); again != path_.end()) {
-      std::string cycle = name(i);
-      for (auto step = path_.end(); step != again;) cycle += " -> " + name(*--step);
-      throw ConfigError(
-          "{}: it is in a cycle ({}); the only cycle allowed is a learning loop, in which an infer "
-          "node directly feeds the update node that it names as its dictionary",
-          node_context(name(i)), cycle);
-    }
     path_.push_back(i);
     auto& links = plan_.nodes[i];
-    if (links.input) {
-      place(*links.input);
-      links.stage = plan_.nodes[*links.input].stage;
-    }
-    if (links.validate) {
-      place(*links.validate);
-      links.stage = std::max(links.stage, plan_.nodes[*links.validate].stage);
-    }
-    if (links.dictionary && !links.feeds_dictionary) {
-      place(*links.dictionary);
-      if (is_learner(*links.dictionary)) {
-        links.stage = std::max(links.stage, plan_.nodes[*links.dictionary].stage + 1);
-      }
-    }
+    wait_for(i, links.input, false);
+    wait_for(i, links.validate, false);
+    // A learner that names no node as its input may have meant this one, and has its own message.
+    const bool unsure =
+        links.dictionary && is_learner(*links.dictionary) && !plan_.nodes[*links.dictionary].input;
+    if (!links.feeds_dictionary && !unsure)
+      wait_for(i, links.dictionary, links.dictionary && is_learner(*links.dictionary));
     path_.pop_back();
     plan_.order.push_back(i);
   }
 
+  /// A link that closes a cycle is cut.
+  void wait_for(size_t i, std::optional<size_t>& other, bool to_finish) {
+    if (!other) return;
+    if (const auto again = std::ranges::find(path_, *other); again != path_.end()) {
+      in_node(*other, [&] {
+        std::string cycle = name(*other);
+        for (auto step = path_.end(); step != again;) cycle += " -> " + name(*--step);
+        throw ConfigError(
+            "it is in a cycle ({}); the only cycle allowed is a learning loop, in which an infer "
+            "node directly feeds the update node that it names as its dictionary",
+            cycle);
+      });
+      plan_.nodes[i].faulty = true;
+      return other.reset();
+    }
+    place(*other);
+    plan_.nodes[i].stage =
+        std::max(plan_.nodes[i].stage, plan_.nodes[*other].stage + (to_finish ? 1 : 0));
+  }
+
   void check_edges(size_t i) {
+    if (!typed(i)) return;
     auto& links = plan_.nodes[i];
-    const Kind given = links.input ? plan_.nodes[*links.input].output : Kind::none;
-    if (links.input && std::ranges::count(type(i).inputs, given) == 0) {
+    const bool fed = links.input && known_[*links.input];
+    const Kind given = fed ? plan_.nodes[*links.input].output : Kind::none;
+    const bool fits = in_node(i, [&] {
+      if (!fed || std::ranges::count(type(i).inputs, given) > 0) return;
       throw ConfigError("{} takes {}, but its input \"{}\" gives {}", type(i).name,
                         accepted_kinds(type(i)), name(*links.input), name_of(given));
-    }
-    if (links.dictionary && type(*links.dictionary).output != Kind::dictionary) {
+    });
+    in_node(i, [&] {
+      if (!links.dictionary || !typed(*links.dictionary) ||
+          type(*links.dictionary).output == Kind::dictionary)
+        return;
       throw ConfigError("its dictionary \"{}\" is a {} node, which gives no dictionary",
                         name(*links.dictionary), type(*links.dictionary).name);
-    }
-    if (links.validate) check_held_out(*links.validate);
+    });
+    if (links.validate && known_[*links.validate])
+      in_node(i, [&] { check_held_out(*links.validate); });
     links.output = type(i).output.value_or(given);
+    known_[i] = type(i).output || (fed && fits);
   }
 
   void check_held_out(size_t node) {
@@ -119,13 +138,14 @@ class Planner {
   }
 
   void check_loop(size_t i) const {
-    if (!is_learner(i)) return;
+    if (!is_learner(i) || plan_.nodes[i].faulty) return;
     const size_t coder = *plan_.nodes[i].input;
+    if (!typed(coder)) return;
     if (type(coder).name != type(i).learns_from) {
       throw ConfigError("{} must be fed directly by a {} node, but its input \"{}\" is a {} node",
                         type(i).name, type(i).learns_from, name(coder), type(coder).name);
     }
-    if (plan_.nodes[coder].dictionary != i) {
+    if (!plan_.nodes[coder].faulty && plan_.nodes[coder].dictionary != i) {
       throw ConfigError(R"(its input "{}" must name it as its dictionary, but names "{}")",
                         name(coder), name(*plan_.nodes[coder].dictionary));
     }
@@ -149,7 +169,10 @@ class Planner {
     }
   }
 
+  const Config& config_;
   const std::vector<NodeConfig>& nodes_;
+  Faults& faults_;
+  std::vector<bool> known_;  ///< Whether the kind of a node's output is.
   Plan plan_;
   std::vector<size_t> path_;
 };
@@ -162,6 +185,13 @@ std::vector<size_t> Plan::chain(size_t node) const {
   return chain;
 }
 
-Plan make_plan(const Config& config) { return Planner(config).take(); }
+Plan make_plan(const Config& config, Faults& faults) { return Planner(config, faults).take(); }
+
+Plan make_plan(const Config& config) {
+  Faults faults = config.faults;
+  Plan plan = make_plan(config, faults);
+  faults.raise();
+  return plan;
+}
 
 }  // namespace sparseflow

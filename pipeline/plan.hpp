@@ -13,8 +13,9 @@ struct Plan {
     std::vector<size_t> consumers;
     bool feeds_dictionary = false;  ///< This is the coder in a learning loop.
     Kind output = Kind::none;
-    size_t stage = 0;   ///< The earliest in which it can run.
-    size_t passes = 0;  ///< How often it runs: in stages, and for held-out vectors.
+    size_t stage = 0;     ///< The earliest in which it can run.
+    size_t passes = 0;    ///< How often it runs: in stages, and for held-out vectors.
+    bool faulty = false;  ///< It cannot be opened.
   };
 
   std::vector<Links> nodes;
@@ -29,5 +30,7 @@ struct Plan {
 
 /// Checks edge types, loops and stages. Reads no data.
 Plan make_plan(const Config& config);
+/// The same for a draft. With any faults, the plan has no stages.
+Plan make_plan(const Config& config, Faults& faults);
 
 }  // namespace sparseflow

@@ -6,49 +6,114 @@
 #include "pipeline/graph/stage.hpp"
 #include "pipeline/held_out.hpp"
 #include "pipeline/ledger.hpp"
-#include "pipeline/parallel.hpp"
+#include "pipeline/memory.hpp"
 #include "pipeline/run_folder.hpp"
+#include "pipeline/ticker.hpp"
 
 namespace sparseflow {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kProgressSeconds = 0.2;
-
 /// Takes a pipeline through its stages, pausing each for checkpoints.
 class Runner final : graph::Supervisor {
  public:
-  Runner(Pipeline& pipeline, const RunOptions& options, const RunFolder& folder, size_t window)
+  Runner(Pipeline& pipeline, const RunOptions& options, const RunFolder& folder)
       : pipeline_(pipeline),
         options_(options),
         folder_(folder),
-        window_(window),
         ledger_(pipeline.config(), folder.scratch()),
         learned_(pipeline.config().nodes.size()),
-        used_(learned_.size()) {}
+        used_(learned_.size()) {
+    for (size_t node = 0; node < learned_.size(); ++node) {
+      const auto* source = dynamic_cast<const DictionarySource*>(&pipeline.node(node));
+      const bool loads = source != nullptr && !pipeline.plan().nodes[node].input;
+      loaded_.push_back(loads ? source->dictionary() : nullptr);
+    }
+  }
 
   RunResult run() {
     std::optional<Archive> checkpoint;
     if (options_.resume && fs::exists(folder_.checkpoint())) {
       checkpoint = Archive::read(folder_.checkpoint());
       persist_run(*checkpoint);
+      shown_stage_ = stage_;
     }
+    try {
+      if (run_stages(checkpoint)) return finish();
+    } catch (const std::exception& error) {
+      Progress failed = progress(Progress::State::failed);
+      failed.error = error.what();
+      try_to_show(failed);
+      throw;
+    }
+    show(progress(Progress::State::stopped));
+    return {.finished = false, .seconds = total_seconds()};
+  }
+
+ private:
+  /// False if the run must stop before their end.
+  bool run_stages(std::optional<Archive>& checkpoint) {
+    std::optional<Ticker> ticker;
+    if (options_.on_progress)
+      ticker.emplace([this] { try_to_show(progress(Progress::State::running)); });
     for (; stage_ < pipeline_.plan().stages.size(); ++stage_) {
       const std::vector<size_t>& members = pipeline_.plan().stages[stage_];
       held_out_.clear();
       for (const size_t node : members) hold_out(node);
       graph::Stage stage;
       build(stage, members, *this);
+      begin_stage(members, checkpoint.has_value());
       if (checkpoint) persist_stage(*std::exchange(checkpoint, std::nullopt), stage);
-      if (!run_stage(stage)) return {.finished = false, .seconds = total_seconds()};
+      if (!run_stage(stage)) return false;
       for (const auto& entry : held_out_) score(entry.first, *entry.second);
     }
-    const double seconds = total_seconds();
-    return {.finished = true, .seconds = seconds, .warnings = ledger_.write(options_.out, seconds)};
+    return true;
   }
 
- private:
+  RunResult finish() {
+    const double seconds = total_seconds();
+    Ledger::Closing closing = ledger_.close(options_.out, seconds);
+    Progress last = progress(Progress::State::finished);
+    last.summary = closing.summary;
+    show(last);
+    write_file(options_.out / kSummaryFile, closing.summary);
+    return {.finished = true, .seconds = seconds, .warnings = std::move(closing.warnings)};
+  }
+
+  void begin_stage(const std::vector<size_t>& members, bool resumed) {
+    ledger_.begin_stage(members, resumed);
+    const std::scoped_lock lock(mutex_);
+    shown_stage_ = stage_;
+    stage_begin_ = elapsed();
+  }
+
+  Progress progress(Progress::State state) {
+    Progress now;
+    now.state = state;
+    now.seconds = total_seconds();
+    now.nodes = ledger_.progress();
+    const std::scoped_lock lock(mutex_);
+    now.stage = shown_stage_;
+    now.stage_seconds = elapsed() - stage_begin_;
+    for (size_t node = 0; node < now.nodes.size(); ++node)
+      now.nodes[node].dictionary = given_by(node);
+    return now;
+  }
+
+  void show(const Progress& progress) const {
+    if (options_.on_progress) options_.on_progress(progress);
+  }
+
+  /// What the callback throws ends the run, unless another error came first.
+  void try_to_show(const Progress& progress) {
+    try {
+      show(progress);
+    } catch (...) {
+      arrive({{}, std::current_exception()});
+    }
+  }
+
   double elapsed() const {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin_).count();
   }
@@ -65,12 +130,10 @@ class Runner final : graph::Supervisor {
   void record(const graph::Mark& mark, const graph::Outcome& outcome) override {
     ledger_.record(mark, outcome);
     progressed_ = true;
+    if (!outcome.snapshot) return;
     const std::scoped_lock lock(mutex_);
-    if (outcome.snapshot) learned_[mark.node] = outcome.snapshot;
-    if (options_.on_progress && elapsed() >= next_progress_) {
-      next_progress_ = elapsed() + kProgressSeconds;
-      options_.on_progress({total_seconds(), stage_, ledger_.progress()});
-    }
+    learned_[mark.node] = outcome.snapshot;
+    if (options_.on_dictionary) options_.on_dictionary(name_of(mark.node), outcome.snapshot);
   }
 
   void arrive(const graph::End& end) override {
@@ -80,11 +143,12 @@ class Runner final : graph::Supervisor {
     if (error_) pausing_ = true;
   }
 
-  /// A coder's loaded dictionary, or its learner's latest.
+  /// The dictionary that a node has loaded, or has learned so far.
+  const DictionaryPtr& given_by(size_t node) const {
+    return loaded_[node] ? loaded_[node] : learned_[node];
+  }
   DictionaryPtr dictionary_of(size_t coder) const {
-    const size_t node = *pipeline_.plan().nodes[coder].dictionary;
-    if (learned_[node]) return learned_[node];
-    return dynamic_cast<DictionarySource&>(pipeline_.node(node)).dictionary();
+    return given_by(*pipeline_.plan().nodes[coder].dictionary);
   }
 
   std::unique_ptr<graph::Driver> make_driver(size_t node) {
@@ -118,7 +182,7 @@ class Runner final : graph::Supervisor {
       if (tail && node == members.back()) consumers.push_back(*tail);
       stage.add(node, links.input,
                 std::make_unique<graph::Gate>(node, name_of(node), make_driver(node), !links.input,
-                                              consumers, window_, supervisor),
+                                              consumers, options_.window, supervisor),
                 pipeline_.waits(node));
     }
   }
@@ -134,7 +198,7 @@ class Runner final : graph::Supervisor {
     stage.add(HeldOut::kNode, source,
               std::make_unique<graph::Gate>(HeldOut::kNode, name_of(coder),
                                             graph::make_driver(collector, {}, false, {}, {}), false,
-                                            std::vector<size_t>(), window_, collector),
+                                            std::vector<size_t>(), options_.window, collector),
               false);
     stage.run();
     held_out_[coder] =
@@ -159,7 +223,7 @@ class Runner final : graph::Supervisor {
       next_checkpoint_ = elapsed() + pipeline_.config().settings.number("checkpoint_seconds");
       pausing_ = progressed_ = false;
       stage.run();
-      if (error_) std::rethrow_exception(error_);
+      if (const std::scoped_lock lock(mutex_); error_) std::rethrow_exception(error_);
       const auto open = std::ranges::find_if_not(gates, &graph::Gate::stopped);
       if (open == gates.end()) return true;
       if (!pausing_)
@@ -196,12 +260,9 @@ class Runner final : graph::Supervisor {
 
   /// A loaded dictionary is not saved, so it must be the same again.
   void persist_loaded(Archive& archive, size_t node) const {
-    const auto* source = dynamic_cast<const DictionarySource*>(&pipeline_.node(node));
-    if (source == nullptr || pipeline_.plan().nodes[node].input) return;
+    if (!loaded_[node]) return;
     const std::string& name = name_of(node);
-    const DictionaryPtr dictionary = source->dictionary();
-    const std::uint64_t hash =
-        stable_hash(bytes_of(dictionary->atoms.data(), dictionary->atoms.size()));
+    const std::uint64_t hash = hash_of(loaded_[node]->atoms);
     std::uint64_t saved = hash;
     archive("loaded/" + name, saved);
     if (saved != hash) {
@@ -220,17 +281,18 @@ class Runner final : graph::Supervisor {
   Pipeline& pipeline_;
   const RunOptions& options_;
   const RunFolder& folder_;
-  size_t window_;
   Ledger ledger_;
   size_t stage_ = 0;
-  std::deque<DictionaryPtr> learned_;      ///< Each learner's latest snapshot.
+  std::deque<DictionaryPtr> learned_;  ///< Each learner's latest snapshot.
+  std::vector<DictionaryPtr> loaded_;
   std::vector<bool> used_;                 ///< Nodes that an earlier stage has run.
   std::map<size_t, VectorsPtr> held_out_;  ///< By coder, for this stage.
 
   std::chrono::steady_clock::time_point begin_ = std::chrono::steady_clock::now();
   double earlier_seconds_ = 0;
   double next_checkpoint_ = 0;
-  double next_progress_ = 0;
+  size_t shown_stage_ = 0;
+  double stage_begin_ = 0;
   std::atomic<bool> pausing_ = false;
   /// A pause waits for one job, so that no interval is too short for the run to advance.
   std::atomic<bool> progressed_ = false;
@@ -240,13 +302,20 @@ class Runner final : graph::Supervisor {
 
 }  // namespace
 
+RunOptions resolved(RunOptions options) {
+  if (options.threads == 0) options.threads = available_threads();
+  if (options.window == 0) options.window = options.threads + 2;
+  return options;
+}
+
 RunResult run(Pipeline& pipeline, const RunOptions& options) {
+  const MemoryVerdict memory = judge_memory(estimate_memory(pipeline, options.threads));
+  if (!memory.fits) throw DataError("{}", memory.message);
   const RunFolder folder(options.out, pipeline.config(), options.resume);
   RunResult result{.finished = true};
   if (!folder.finished()) {
-    const size_t threads = options.threads > 0 ? options.threads : available_threads();
-    const size_t window = options.window > 0 ? options.window : threads + 2;
-    with_threads(threads, [&] { result = Runner(pipeline, options, folder, window).run(); });
+    const RunOptions all = resolved(options);
+    with_threads(all.threads, [&] { result = Runner(pipeline, all, folder).run(); });
   }
   if (result.finished) fs::remove_all(folder.scratch());
   return result;

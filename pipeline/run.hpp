@@ -4,22 +4,12 @@
 #include <limits>
 
 #include "pipeline/pipeline.hpp"
+#include "pipeline/progress.hpp"
 
 namespace sparseflow {
 
 /// The last file that a run writes; a folder that has it holds a finished run.
 inline constexpr const char* kSummaryFile = "summary.json";
-
-struct Progress {
-  struct Node {
-    std::uint64_t items;
-    Figures figures;  ///< Of its latest batch, if it has any.
-  };
-
-  double seconds;
-  size_t stage;
-  std::vector<Node> nodes;  ///< In the config's order.
-};
 
 struct RunOptions {
   std::filesystem::path out;
@@ -29,9 +19,16 @@ struct RunOptions {
   /// Once the time has passed or the flag is set, the run saves a checkpoint and returns.
   double max_seconds = std::numeric_limits<double>::infinity();
   const std::atomic<bool>* stop = nullptr;
-  /// Called a few times a second, from any thread, one call at a time.
+  /// Called a few times a second and once at the end, from any thread, one call at a time. The run
+  /// goes on meanwhile.
   std::function<void(const Progress&)> on_progress{};
+  /// Called with each dictionary that a learner makes, from any thread, one call at a time. That
+  /// learner waits for it.
+  std::function<void(const std::string& learner, const DictionaryPtr&)> on_dictionary{};
 };
+
+/// With the threads and the window that a run would use.
+RunOptions resolved(RunOptions options);
 
 struct RunResult {
   bool finished = false;  ///< False if it stopped early and can be resumed.
@@ -40,7 +37,7 @@ struct RunResult {
 };
 
 /// Runs a freshly opened pipeline, once, into `options.out`. A node's failure is thrown, with the
-/// node's name, after the jobs in flight have ended.
+/// node's name, after the jobs in flight have ended. A run that cannot fit in memory is refused.
 RunResult run(Pipeline& pipeline, const RunOptions& options);
 
 }  // namespace sparseflow

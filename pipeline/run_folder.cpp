@@ -63,6 +63,7 @@ RunFolder::RunFolder(fs::path path, const Config& config, bool resume)
   const bool holds_run = fs::exists(config_file);
   if (resume && holds_run) {
     check_same_config(config_file, config);
+    if (!finished()) write_file(config_file, config.text());  // With what may change.
     return;
   }
   // A run that was killed while writing its first file.

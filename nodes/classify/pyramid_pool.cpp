@@ -35,6 +35,7 @@ class PyramidPool final : public Stateful {
     output.maps.clear();
     output.dimension = largest_.size();
     output.depth = 1;
+    output.multiply_items(1 / output.per_frame);
     output.mixed_by = setup.step.name;
     output.codebook_hash = hash_;
   }

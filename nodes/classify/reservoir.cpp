@@ -11,6 +11,8 @@ class Reservoir final : public Stateful {
         held_(0, setup.input.dimension),
         random_(setup.random) {
     setup.output.mixed_by = setup.step.name;
+    setup.output.items = std::fmin(setup.input.items, count_);
+    setup.memory.buffered = count_;
   }
 
   void push(const Chunk& input) override {

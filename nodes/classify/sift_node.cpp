@@ -22,22 +22,24 @@ class DenseSift final : public Transform {
              fmt::format("a descriptor of size {}", std::ranges::min(sizes_))) {
     if (options_.clip < 0.01)
       throw ConfigError("\"clip\" is {}, but must be at least 0.01", options_.clip);
-    describe_cut(setup, {}, kSiftDimension);
+    double per_frame = 0;
+    for (const Band& band : bands(setup.input.shape)) per_frame += band.descriptors();
+    describe_cut(setup, {}, kSiftDimension, std::max(1.0, per_frame));
   }
 
   /// A frame that is too small gets one part, in which it is refused.
   size_t parts(const Chunk& input) const override {
-    return std::max<size_t>(1, bands(*std::get<FramePtr>(input)).size());
+    return std::max<size_t>(1, bands(std::get<FramePtr>(input)->pixels.shape()).size());
   }
 
   Chunk apply(const Chunk& input, Position position) const override {
     const Frame& frame = *std::get<FramePtr>(input);
     fit_.check(frame);
-    const std::vector<Band> all = bands(frame);
+    const std::vector<Band> all = bands(frame.pixels.shape());
     const Band& band = all[position.part];
     classify::SiftOptions options = options_;
     options.size = band.size;
-    Vectors out((band.end - band.begin) * band.columns.count, kSiftDimension);
+    Vectors out(band.descriptors(), kSiftDimension);
     classify::dense_sift(frame, options, band.begin, out.values);
     for (size_t i = 0; i < out.size(); ++i) {
       out.origins[i] = patch_origin(frame, band.rows.start(band.begin + i / band.columns.count),
@@ -55,10 +57,11 @@ class DenseSift final : public Transform {
     GridAxis columns;
     size_t begin;
     size_t end;
+
+    size_t descriptors() const { return (end - begin) * columns.count; }
   };
 
-  std::vector<Band> bands(const Frame& frame) const {
-    const auto& shape = frame.pixels.shape();
+  std::vector<Band> bands(std::span<const size_t> shape) const {
     // Each band measures the whole frame, so a band may grow as large as the frame.
     const size_t most = std::max<size_t>(2048, shape[0] * shape[1] / kSiftDimension);
     std::vector<Band> result;

@@ -29,6 +29,8 @@ class TrainingSvm final : public SvmNode {
       throw DataError(R"(it needs at least 2 classes, but "{}" has {}; {})",
                       setup.upstream.front().name, labels, kLayout);
     }
+    // About a quarter of a pooled vector's values are not zero, and each has an index.
+    setup.memory.job = std::fmax(0, input_.items * input_.item_bytes() / 2);
   }
 
   void begin(const std::filesystem::path& folder) override {

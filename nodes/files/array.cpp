@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "pipeline/error.hpp"
 
@@ -22,10 +21,6 @@ std::string sizes_text(const std::vector<size_t>& shape) {
 }
 
 }  // namespace
-
-double values_in(const std::vector<size_t>& shape) {
-  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
-}
 
 std::string Array::shape_text() const { return sizes_text(shape); }
 

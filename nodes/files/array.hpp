@@ -7,11 +7,9 @@
 
 #include "nodes/files/bytes.hpp"
 #include "nodes/files/number_type.hpp"
+#include "pipeline/matrix.hpp"
 
 namespace sparseflow {
-
-/// In double, which cannot overflow.
-double values_in(const std::vector<size_t>& shape);
 
 class Array {
  public:

@@ -16,6 +16,8 @@ class FrameReader {
   virtual bool jumps() const { return true; }
   /// Its frames; of a video, those that have been reached.
   virtual std::uint64_t count() const = 0;
+  /// Its frames; of a video, those that its header states, or NaN.
+  virtual double expected() const { return static_cast<double>(count()); }
   /// Goes to a frame; false if there is none. Skipped frames are never converted.
   virtual bool reach(std::uint64_t index) { return index < count(); }
   /// The frame last reached, upright. Of its origin, only a label from the file is set.

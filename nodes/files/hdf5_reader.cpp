@@ -1,5 +1,4 @@
-// MAT files of version 7.3 go through HDF5 itself: matio does not know the classes in those that
-// Python writes.
+// MAT files of version 7.3, which are HDF5 files.
 
 #include <hdf5.h>
 

@@ -1,208 +1,213 @@
-// MAT files up to version 7 go through matio. It decodes a compressed variable from its start for
-// every part, and notices neither a wrong checksum nor a cut, so they are first checked and
-// unpacked.
+// MAT files up to version 7, whose full real arrays are a short header and then plain numbers.
+// matio is not used: it takes the memory that a damaged header asks for, notices neither a wrong
+// checksum nor a cut, and decodes a compressed variable from its start for every part.
 
-#include <matio.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
-#include <map>
-#include <mutex>
 
 #include "nodes/files/array.hpp"
+#include "nodes/files/mat.hpp"
 #include "pipeline/error.hpp"
 
 namespace sparseflow {
 namespace {
 
-constexpr size_t kHeaderBytes = 128;
+/// A variable's sizes and name lie within this many bytes of its start.
+constexpr size_t kMostHeader = 8192;
 
 DataError damaged() { return DataError("the MAT file is damaged or cut short"); }
 
-/// Held for each call into matio, which reports errors through one log for all threads.
-class Session {
- public:
-  Session() {
-    failed = false;
-    Mat_LogInitFunc("sparseflow", [](int level, char* /*message*/) {
-      failed |= (level & (MATIO_LOG_LEVEL_ERROR | MATIO_LOG_LEVEL_CRITICAL)) != 0;
-    });
-  }
-
-  void check(bool good) const {
-    if (!good || failed) throw damaged();
-  }
-
- private:
-  static inline std::recursive_mutex mutex;
-  static inline bool failed = false;
-  std::scoped_lock<std::recursive_mutex> lock_{mutex};
+struct Range {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
 };
 
-struct Close {
-  void operator()(mat_t* file) const {
-    const Session session;
-    Mat_Close(file);
-  }
-  void operator()(matvar_t* variable) const {
-    const Session session;
-    Mat_VarFree(variable);
-  }
+struct Stored {
+  Variable variable;
+  std::string number_type;  ///< Of the values in the file, which may be narrower than their class.
+  Range values;             ///< In the file, or in what `packed` unpacks to.
+  std::optional<Range> packed;
 };
 
-Variable describe(const matvar_t& stored) {
-  static const std::map<int, std::string> classes{
-      {MAT_C_CELL, "cell"},     {MAT_C_STRUCT, "struct"}, {MAT_C_CHAR, "char"},
-      {MAT_C_SPARSE, "sparse"}, {MAT_C_DOUBLE, "double"}, {MAT_C_SINGLE, "single"},
-      {MAT_C_INT8, "int8"},     {MAT_C_UINT8, "uint8"},   {MAT_C_INT16, "int16"},
-      {MAT_C_UINT16, "uint16"}, {MAT_C_INT32, "int32"},   {MAT_C_UINT32, "uint32"},
-      {MAT_C_INT64, "int64"},   {MAT_C_UINT64, "uint64"}};
-  Variable variable{stored.name != nullptr ? stored.name : "", {}, "object"};
-  if (stored.dims != nullptr) variable.shape.assign(stored.dims, stored.dims + stored.rank);
-  if (classes.contains(stored.class_type)) variable.type = classes.at(stored.class_type);
-  if (stored.isLogical != 0 && variable.type == "uint8") variable.type = "logical";
-  if (stored.isComplex != 0) variable.type = "complex " + variable.type;
-  // The one without a name is MATLAB's own store for objects.
-  variable.real = NumberType::named(variable.type) && !variable.name.empty();
-  return variable;
+/// The first bytes of a variable.
+struct Header {
+  std::string bytes;
+  bool big_endian;
+
+  std::string part(Range range) const {
+    if (range.end > bytes.size()) throw damaged();
+    return bytes.substr(range.begin, range.end - range.begin);
+  }
+  std::uint32_t word(std::uint64_t at) const {
+    std::uint32_t value = 0;
+    part({at, at + sizeof value}).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return big_endian ? __builtin_bswap32(value) : value;
+  }
+  std::string text(Range range) const { return part(range).c_str(); }
+};
+
+Header header_at(Bytes& file, std::uint64_t at, bool big_endian) {
+  Header header{std::string(std::min<std::uint64_t>(kMostHeader, file.size() - at), '\0'),
+                big_endian};
+  file.read_at(at, header.bytes);
+  return header;
 }
 
-struct MatFile {
-  explicit MatFile(const std::string& path) {
-    const Session session;
-    file.reset(Mat_Open(path.c_str(), MAT_ACC_RDONLY));
-    if (!file) throw DataError("it is not a binary MAT file, or it is damaged or cut short");
-    while (matvar_t* next = Mat_VarReadNextInfo(file.get())) {
-      stored.emplace_back(next);
-      variables.push_back(describe(*next));
-    }
-    session.check(true);
-  }
-
-  std::unique_ptr<mat_t, Close> file;
-  std::vector<std::unique_ptr<matvar_t, Close>> stored;
-  std::vector<Variable> variables;
-};
-
-/// Where a variable of a version 5 file lies.
-struct Element {
-  std::uint64_t begin;
-  std::uint64_t end;
-};
-
-std::vector<Element> elements_of(Bytes& bytes) {
-  const bool swapped = bytes.start(kHeaderBytes).back() == 'I';
-  std::vector<Element> elements;
-  std::uint64_t at = kHeaderBytes;
-  while (at + 8 <= bytes.size()) {
-    std::uint32_t size = 0;
-    bytes.read_at(at + 4, {reinterpret_cast<char*>(&size), sizeof size});
-    elements.push_back({at + 8, at + 8 + (swapped ? __builtin_bswap32(size) : size)});
-    at = elements.back().end;
-  }
-  if (at != bytes.size()) throw damaged();
-  return elements;
+template <size_t kCount>
+std::string entry(const std::array<const char*, kCount>& names, size_t number) {
+  return number < kCount ? names[number] : "";
 }
 
-/// Writes a MAT file with this one variable, not compressed.
-void unpack(Bytes& bytes, Element element, ScratchBytes& copy) {
-  constexpr size_t kPiece = size_t{1} << 18;
-  copy.append(bytes.start(kHeaderBytes));
+/// Hands on the unpacked bytes in pieces of this size, until `take` returns false.
+void unpack(Bytes& file, Range packed, size_t piece,
+            const std::function<bool(std::string_view)>& take) {
   z_stream stream{};
   if (inflateInit(&stream) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, decltype(&inflateEnd)> release(&stream, inflateEnd);
   std::string in;
-  std::string out(kPiece, '\0');
+  std::string out(piece, '\0');
   for (int status = Z_OK; status != Z_STREAM_END;) {
     if (stream.avail_in == 0) {
-      in.resize(std::min<std::uint64_t>(kPiece, element.end - element.begin));
-      bytes.read_at(std::exchange(element.begin, element.begin + in.size()), in);
+      in.resize(std::min<std::uint64_t>(piece, packed.end - packed.begin));
+      file.read_at(std::exchange(packed.begin, packed.begin + in.size()), in);
       stream.next_in = reinterpret_cast<Bytef*>(in.data());
       stream.avail_in = in.size();
     }
     stream.next_out = reinterpret_cast<Bytef*>(out.data());
     stream.avail_out = out.size();
     status = inflate(&stream, Z_NO_FLUSH);
-    if ((status != Z_OK && status != Z_STREAM_END) || copy.size() >> 32 > 0) throw damaged();
-    copy.append(std::string_view(out).substr(0, out.size() - stream.avail_out));
+    if (status != Z_OK && status != Z_STREAM_END) throw damaged();
+    if (!take(std::string_view(out).substr(0, out.size() - stream.avail_out))) return;
   }
 }
 
-/// The least that a file of version 4 with these variables takes.
-double version4_bytes(const MatFile& file) {
-  constexpr double kHeader = 21;
-  double bytes = 0;
-  for (size_t i = 0; i < file.stored.size(); ++i) {
-    const matvar_t& stored = *file.stored[i];
-    bytes += kHeader + file.variables[i].name.size() +
-             values_in(file.variables[i].shape) * Mat_SizeOf(stored.data_type) *
-                 (stored.isComplex != 0 ? 2 : 1);
+/// A matrix of version 5 is a tag, then tagged fields: flags, sizes, name and values.
+Stored matrix_of(const Header& header) {
+  std::uint64_t at = 8;
+  std::uint32_t type = 0;
+  const auto next_field = [&] {
+    type = header.word(at);
+    const std::uint32_t small_size = type >> 16;
+    type &= 0xFFFF;
+    const Range field = small_size > 0 ? Range{at + 4, at + 4 + small_size}
+                                       : Range{at + 8, at + 8 + header.word(at + 4)};
+    at = (field.end + 7) / 8 * 8;
+    if (field.end > std::uint64_t{8} + header.word(4)) throw damaged();
+    return field;
+  };
+  if (header.word(0) != mat::kMatrix) throw damaged();
+  const std::uint32_t flags = header.word(next_field().begin);
+  Stored stored;
+  Variable& variable = stored.variable;
+  constexpr std::uint32_t kOpaque = 17;  // An object without sizes.
+  if ((flags & 0xFF) != kOpaque) {
+    const Range sizes = next_field();
+    for (auto size = sizes.begin; size < sizes.end; size += 4)
+      variable.shape.push_back(header.word(size));
   }
-  return bytes;
+  variable.name = header.text(next_field());
+  variable.type = entry(mat::kClasses, flags & 0xFF);
+  if (variable.type.empty()) variable.type = "object";
+  if ((flags & 0x200) != 0 && variable.type == "uint8") variable.type = "logical";
+  if ((flags & 0x800) != 0) variable.type = "complex " + variable.type;
+  // The one without a name is MATLAB's own store for objects.
+  variable.real = NumberType::named(variable.type) && !variable.name.empty();
+  if (!variable.real) return stored;
+  stored.values = next_field();
+  stored.number_type = entry(mat::kNumberTypes, type);
+  return stored;
 }
 
-class MatArray final : public LinearArray {
- public:
-  MatArray(MatFile file, size_t index)
-      : file_(std::move(file)),
-        stored_(file_.stored.at(index).get()),
-        type_(NumberType::named(file_.variables[index].type).value_or(NumberType())) {
-    shape = file_.variables[index].shape;
-    column_major = matlab = true;
-    white = type_.white;
-    if (values_in(shape) > INT_MAX)
-      throw DataError("its {} values are too many for this version; save it with -v7.3",
-                      shape_text());
+std::vector<Stored> list_version5(Bytes& file, bool big_endian) {
+  std::vector<Stored> all;
+  for (std::uint64_t at = mat::kHeaderBytes; at < file.size();) {
+    Header header = header_at(file, at, big_endian);
+    const Range element{at + 8, at + 8 + header.word(4)};
+    if (element.end > file.size()) throw damaged();
+    if (header.word(0) == mat::kCompressed) {
+      header.bytes.clear();
+      unpack(file, element, kMostHeader, [&](std::string_view piece) {
+        return header.bytes.append(piece).size() < kMostHeader;
+      });
+      all.emplace_back(matrix_of(header)).packed = element;
+    } else {
+      Range& values = all.emplace_back(matrix_of(header)).values;
+      values = {at + values.begin, at + values.end};
+    }
+    at = element.end;
   }
+  return all;
+}
 
- private:
-  void read_run(std::uint64_t first, std::span<float> out) override {
-    if (type_.convert != nullptr) buffer_.resize(out.size() * type_.size);
-    char* data = type_.convert != nullptr ? buffer_.data() : reinterpret_cast<char*>(out.data());
-    const Session session;
-    session.check(Mat_VarReadDataLinear(file_.file.get(), stored_, data, first, 1, out.size()) ==
-                  0);
-    type_.decode(data, out);
+/// A matrix of version 4 is five words, its name and its values. The first word's decimal digits
+/// are its byte order, 0, its number type and its kind.
+std::vector<Stored> list_version4(Bytes& file, bool big_endian) {
+  constexpr std::array kTypes{"f8", "f4", "i4", "i2", "u2", "u1"};
+  constexpr std::array kKinds{"double", "char", "sparse"};
+  constexpr size_t kWords = 20;
+  std::vector<Stored> all;
+  for (std::uint64_t at = 0; at < file.size(); at = all.back().values.end) {
+    const Header header = header_at(file, at, big_endian);
+    const std::uint32_t code = header.word(0) - (big_endian ? 1000 : 0);
+    Stored& stored = all.emplace_back();
+    stored.number_type = entry(kTypes, code / 10);
+    const auto type = NumberType::named(stored.number_type);
+    if (!type || code % 10 >= kKinds.size())
+      throw DataError("it is not a binary MAT file, or it is damaged or cut short");
+    const bool complex = header.word(12) != 0;
+    const Range name{kWords, kWords + header.word(16)};
+    stored.variable = {header.text(name),
+                       {header.word(4), header.word(8)},
+                       (complex ? "complex " : "") + entry(kKinds, code % 10),
+                       !complex && code % 10 == 0};
+    const double size = values_in(stored.variable.shape) * type->size * (complex ? 2 : 1);
+    if (at + name.end + size > file.size()) throw damaged();
+    stored.values = {at + name.end, at + name.end + static_cast<std::uint64_t>(size)};
   }
+  return all;
+}
 
-  MatFile file_;
-  matvar_t* stored_;
-  NumberType type_;
-  std::vector<char> buffer_;
-};
+std::unique_ptr<Array> open_stored(std::unique_ptr<Bytes> bytes, const Stored& stored,
+                                   bool big_endian) {
+  const auto type = NumberType::named((big_endian ? ">" : "<") + stored.number_type);
+  const std::uint64_t size = stored.values.end - stored.values.begin;
+  if (!type || values_in(stored.variable.shape) * type->size != size) throw damaged();
+  if (stored.packed) {
+    auto copy = std::make_unique<ScratchBytes>();
+    unpack(*bytes, *stored.packed, size_t{1} << 18, [&](std::string_view piece) {
+      copy->append(piece);
+      if (copy->size() > stored.values.end + kMostHeader) throw damaged();
+      return true;
+    });
+    bytes = std::move(copy);
+  }
+  auto array = std::make_unique<BinaryArray>(std::move(bytes), stored.values.begin, *type,
+                                             stored.variable.shape, true, BinaryArray::Prefix());
+  array->matlab = true;
+  array->white = NumberType::named(stored.variable.type).value_or(*type).white;
+  return array;
+}
 
 }  // namespace
 
 std::unique_ptr<Array> open_mat(const std::string& path, const std::string& variable) {
-  FileBytes bytes(path);
-  const std::string header = bytes.start(kHeaderBytes);
+  auto file = std::make_unique<FileBytes>(path);
+  const std::string header = file->start(mat::kHeaderBytes);
   using namespace std::string_view_literals;
-  if (header.starts_with("MATLAB 7.3") || header.starts_with("\x89HDF") ||
-      header.ends_with("\0\2IM"sv))
-    return open_hdf5(path, variable);
-  const bool version5 = header.size() == kHeaderBytes &&
-                        (header.ends_with("\0\1IM"sv) || header.ends_with("\1\0MI"sv));
-  const std::vector<Element> elements = version5 ? elements_of(bytes) : std::vector<Element>();
-  MatFile file(path);
-  if (!version5 && version4_bytes(file) > bytes.size()) throw damaged();
-  const std::string contents = list_variables(file.variables);
-  const size_t index = choose_variable(file.variables, variable);
-  std::unique_ptr<Array> array;
-  if (version5 && file.stored[index]->compression != MAT_COMPRESSION_NONE) {
-    ScratchBytes copy;
-    unpack(bytes, elements.at(index), copy);
-    elements_of(copy);
-    MatFile plain(copy.path());
-    if (plain.variables.empty() || !plain.variables[0].real) throw damaged();
-    if (values_in(plain.variables[0].shape) > copy.size()) throw damaged();
-    array = std::make_unique<MatArray>(std::move(plain), 0);
-  } else {
-    if (values_in(file.variables[index].shape) > bytes.size()) throw damaged();
-    array = std::make_unique<MatArray>(std::move(file), index);
-  }
-  array->contents = contents;
+  if (mat::is_hdf5(header)) return open_hdf5(path, variable);
+  const bool version5 = header.size() == mat::kHeaderBytes &&
+                        (header.ends_with(mat::kVersion5) || header.ends_with("\1\0MI"sv));
+  const bool big_endian = version5
+                              ? header.back() == 'I'
+                              : header.starts_with("\0\0\3"sv) || header.starts_with("\0\0\4"sv);
+  const std::vector<Stored> all = (version5 ? list_version5 : list_version4)(*file, big_endian);
+  std::vector<Variable> variables;
+  variables.reserve(all.size());
+  for (const Stored& stored : all) variables.push_back(stored.variable);
+  auto array = open_stored(std::move(file), all[choose_variable(variables, variable)], big_endian);
+  array->contents = list_variables(variables);
   return array;
 }
 

@@ -95,6 +95,12 @@ class VideoReader final : public FrameReader {
 
   bool jumps() const override { return false; }
   std::uint64_t count() const override { return decoded_; }
+  double expected() const override {
+    const double frames = stream_->nb_frames > 0
+                              ? static_cast<double>(stream_->nb_frames)
+                              : av_q2d(stream_->avg_frame_rate) * format_->duration / AV_TIME_BASE;
+    return frames >= 1 ? frames : NAN;
+  }
 
   bool reach(std::uint64_t index) override {
     while (decoded_ <= index) {

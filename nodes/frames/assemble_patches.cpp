@@ -32,6 +32,8 @@ class AssemblePatches final : public Stateful {
     setup.output.shape = setup.input.frame_shape;
     setup.output.maps.clear();
     setup.output.cut_by.clear();
+    setup.output.multiply_items(1 / setup.input.per_frame);
+    setup.memory.state = setup.output.item_bytes();
   }
 
   void push(const Chunk& input) override {

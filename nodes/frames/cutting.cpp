@@ -4,7 +4,7 @@
 
 namespace sparseflow {
 
-void describe_cut(Setup& setup, std::vector<size_t> shape, size_t dimension) {
+void describe_cut(Setup& setup, std::vector<size_t> shape, size_t dimension, double per_frame) {
   if (dimension > kMaxDimension) {
     throw DataError("its vectors would have {} values, but the limit is {}", dimension,
                     kMaxDimension);
@@ -14,6 +14,7 @@ void describe_cut(Setup& setup, std::vector<size_t> shape, size_t dimension) {
   setup.output.dimension = dimension;
   setup.output.cut_by = setup.step.type;
   setup.output.mixed_by.clear();
+  setup.output.multiply_items(per_frame);
 }
 
 Origin patch_origin(const Frame& frame, size_t row, size_t column, size_t size, bool last) {

@@ -6,8 +6,9 @@
 
 namespace sparseflow {
 
-/// Describes the output of a node that cuts vectors of this length from its input's frames.
-void describe_cut(Setup& setup, std::vector<size_t> shape, size_t dimension);
+/// Describes the output of a node that cuts vectors of this length from its input's frames,
+/// `per_frame` of them from the first.
+void describe_cut(Setup& setup, std::vector<size_t> shape, size_t dimension, double per_frame);
 
 /// The origin of the patch with this top left pixel. `last` marks the frame's last vector.
 Origin patch_origin(const Frame& frame, size_t row, size_t column, size_t size, bool last);

@@ -15,7 +15,7 @@ class Flatten final : public Transform {
           "the size of a live source's frames is not known ahead; put a resize node with "
           "\"width\" and \"height\" above it");
     }
-    describe_cut(setup, shape, shape[0] * shape[1] * shape[2]);
+    describe_cut(setup, shape, shape[0] * shape[1] * shape[2], 1);
   }
 
   Chunk apply(const Chunk& input, Position /*position*/) const override {

@@ -15,6 +15,7 @@ class LocalContrast final : public Transform {
     if (sigma_ < 0.25 || sigma_ > 1000)
       throw ConfigError("\"sigma\" is {}, but must be from 0.25 to 1000", sigma_);
     setup.output.brightness = false;
+    setup.memory.job = 3 * setup.input.item_bytes();
   }
 
   Chunk apply(const Chunk& input, Position /*position*/) const override {

@@ -28,7 +28,8 @@ class Sampler {
         fit_(setup.input, span(),
              fmt::format("a patch of size {} with a border of {}", size_, border_)),
         random_(setup.random) {
-    describe_cut(setup, {size_, size_, setup.input.shape[2]}, dimension_);
+    describe_cut(setup, {size_, size_, setup.input.shape[2]}, dimension_, per_frame_);
+    if (depth_ > 1) setup.memory.buffered = depth_;
     setup.output.depth = depth_;
   }
 

@@ -12,19 +12,21 @@ class TilePatches final : public Transform {
         dimension_(size_ * size_ * setup.input.shape.at(2)),
         per_part_(vectors_per_chunk(dimension_)),
         fit_(setup.input, size_, fmt::format("a tile of size {}", size_)) {
-    describe_cut(setup, {size_, size_, setup.input.shape[2]}, dimension_);
+    const std::vector<size_t>& shape = setup.input.shape;
+    describe_cut(setup, {size_, size_, shape[2]}, dimension_, along(shape[0]) * along(shape[1]));
   }
 
   size_t parts(const Chunk& input) const override {
     const Frame& frame = *std::get<FramePtr>(input);
-    return (along(frame, 0) * along(frame, 1) + per_part_ - 1) / per_part_;
+    return (along(frame.pixels.shape(0)) * along(frame.pixels.shape(1)) + per_part_ - 1) /
+           per_part_;
   }
 
   Chunk apply(const Chunk& input, Position position) const override {
     const Frame& frame = *std::get<FramePtr>(input);
     fit_.check(frame);
-    const size_t across = along(frame, 1);
-    const size_t count = along(frame, 0) * across;
+    const size_t across = along(frame.pixels.shape(1));
+    const size_t count = along(frame.pixels.shape(0)) * across;
     const size_t first = position.part * per_part_;
     Vectors tiles(std::min(per_part_, count - first), dimension_);
     for (size_t i = 0; i < tiles.size(); ++i) {
@@ -40,8 +42,8 @@ class TilePatches final : public Transform {
 
  private:
   /// The tiles along an axis, of which the last ends at the edge.
-  size_t along(const Frame& frame, size_t axis) const {
-    return (std::max(frame.pixels.shape(axis), size_) - size_ + stride_ - 1) / stride_ + 1;
+  size_t along(size_t side) const {
+    return (std::max(side, size_) - size_ + stride_ - 1) / stride_ + 1;
   }
 
   size_t size_;

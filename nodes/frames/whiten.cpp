@@ -15,6 +15,7 @@ class Whiten final : public Transform {
       : cutoff_(setup.params().number("cutoff")),
         mirror_(setup.params().text("edges") == "mirror") {
     setup.output.brightness = false;
+    setup.memory.fixed = setup.memory.job = setup.input.item_bytes();
     Params& params = setup.params();
     if (params.has("gain")) {
       if (params.has("variance")) throw ConfigError(R"(give "variance" or "gain", not both)");

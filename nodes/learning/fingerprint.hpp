@@ -1,13 +1,8 @@
 #pragma once
 
-#include "pipeline/files.hpp"
 #include "pipeline/node.hpp"
 
 namespace sparseflow {
-
-inline std::uint64_t hash_of(const Matrix& matrix) {
-  return stable_hash(bytes_of(matrix.data(), matrix.size()));
-}
 
 /// A hash of what was learned or fitted on the way to a stream's items, once they flow; 0 if
 /// nothing was. A fitted transform is known by its mean.

@@ -1,5 +1,6 @@
 #include "nodes/learning/model.hpp"
 
+#include "nodes/files/mat.hpp"
 #include "nodes/files/npy.hpp"
 #include "nodes/learning/mosaic.hpp"
 #include "nodes/learning/preprocessing.hpp"
@@ -71,6 +72,7 @@ void write_model(const fs::path& folder, const Dictionary& dictionary, const Rec
     throw DataError("learning diverged: the dictionary has values beyond the range of float32");
   }
   write_npy(folder / "dictionary.npy", atoms);
+  if (atoms.size() <= mat::kMostValues) mat::write(folder / "dictionary.mat", "dictionary", atoms);
   const Matrix pictures = mapped_back(atoms, recipe.input.maps, true);
   write_file(folder / "dictionary.png",
              mosaic_png(pictures, dictionary.group_size, patch_shape(recipe.input)));

@@ -31,7 +31,7 @@ struct Recipe {
 /// (Frames,) rows, columns and channels of the pictures that the vectors stand for, if any.
 std::vector<size_t> patch_shape(const Stream& vectors);
 
-/// Writes `dictionary.npy`, `dictionary.png`, `model.json` and `encode.json`.
+/// Writes `dictionary.npy`, `.mat` and `.png`, `model.json` and `encode.json`.
 void write_model(const std::filesystem::path& folder, const Dictionary& dictionary,
                  const Recipe& recipe, const TrainingCounts& counts,
                  const Continuation& continuation);

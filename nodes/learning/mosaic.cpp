@@ -12,10 +12,10 @@ constexpr int kAtomGap = 1;
 constexpr int kGroupGap = 4;
 
 /// An atom's frames, one below the other.
-cv::Mat picture_of(std::span<const float> atom, cv::Size size, int channels, int zoom) {
+cv::Mat picture_of(std::span<const float> atom, double peak, cv::Size size, int channels,
+                   int zoom) {
   cv::Mat values = cv::Mat::zeros(size, CV_32FC(channels));
   std::ranges::copy(atom, values.ptr<float>());
-  const double peak = cv::norm(values, cv::NORM_INF);
   if (peak > 0) values /= peak;
   cv::Mat picture;
   values.convertTo(picture, CV_8U, 127.5, 127.5);
@@ -27,7 +27,7 @@ cv::Mat picture_of(std::span<const float> atom, cv::Size size, int channels, int
 }  // namespace
 
 std::string mosaic_png(const Matrix& atoms, size_t group_size,
-                       const std::vector<size_t>& patch_shape) {
+                       const std::vector<size_t>& patch_shape, Contrast contrast) {
   const auto dimension = static_cast<int>(atoms.shape(1));
   const auto members = static_cast<int>(group_size);
   const int groups = static_cast<int>(atoms.shape(0)) / members;
@@ -56,8 +56,11 @@ std::string mosaic_png(const Matrix& atoms, size_t group_size,
       cv::Mat::zeros(rows * pitch.height + gap, columns * pitch.width + gap, CV_8UC(channels));
   for (int atom = 0; atom < groups * members; ++atom) {
     const int group = atom / members;
+    const int together = contrast == Contrast::of_group ? members : 1;
+    const double peak = cv::norm(
+        cv::_InputArray(&atoms(atom / together * together, 0), together * dimension), cv::NORM_INF);
     const cv::Mat stack =
-        picture_of(row(atoms, atom), {patch.width, frames * patch.height}, channels, zoom);
+        picture_of(row(atoms, atom), peak, {patch.width, frames * patch.height}, channels, zoom);
     for (int frame = 0; frame < frames; ++frame) {
       const int place = atom % members * frames + frame;
       const cv::Point corner(

@@ -30,12 +30,20 @@ std::vector<Figure> llc_figures() {
           {"support", Figure::Total::mean, "The mean number of words in a code."}};
 }
 
+/// For a coder that holds this many matrices of the dictionary's size, and of a block's distances.
+void describe(Setup& setup, double per_dictionary, double per_block) {
+  const double word_values = sizeof(float) * setup.dictionary.atoms;
+  setup.memory.bound = per_dictionary * word_values * setup.dictionary.dimension;
+  setup.memory.job = per_block * word_values * 256;
+  setup.output.group_size = 1;
+  compare_preprocessing(setup);
+}
+
 class LlcInfer final : public Coder {
  public:
   explicit LlcInfer(Setup& setup)
       : sigma_(setup.params().number("sigma")), lambda_(setup.params().number("lambda")) {
-    setup.output.group_size = 1;
-    compare_preprocessing(setup);
+    describe(setup, 4, 8);
   }
 
   Encode bind(const DictionaryPtr& dictionary) const override {
@@ -58,8 +66,7 @@ class LlcEncode final : public Coder {
       throw ConfigError(R"("neighbors" is {}, but the dictionary "{}" has only {} atoms)",
                         neighbors_, setup.params().text("dictionary"), setup.dictionary.atoms);
     }
-    setup.output.group_size = 1;
-    compare_preprocessing(setup);
+    describe(setup, 2, 1);
   }
 
   Encode bind(const DictionaryPtr& dictionary) const override {

@@ -72,6 +72,7 @@ LocalCoder::LocalCoder(DictionaryPtr dictionary, double sigma, double lambda)
 }
 
 SparseRows LocalCoder::code(ConstView samples) const {
+  require_length(samples, dictionary_->atoms);
   return rows_in_blocks(samples.rows, kBlock, [&](size_t begin, size_t end) {
     return code_block(samples.row_range(begin, end));
   });

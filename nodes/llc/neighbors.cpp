@@ -86,7 +86,15 @@ NeighborSearch::NeighborSearch(ConstView points)
 }
 
 MatrixOf<std::uint32_t> NeighborSearch::nearest(ConstView samples, size_t count) const {
+  require_length(samples, points_);
+  if (count == 0 || count > points_.rows)
+    throw ConfigError("{} neighbours were asked for, of {} words", count, points_.rows);
   auto result = uninitialized<std::uint32_t>(samples.rows, count);
+  // There is nothing to choose, and a lone point has no spread to measure distances by.
+  if (count == points_.rows) {
+    for (size_t k = 0; k < result.size(); ++k) result.data()[k] = k % count;
+    return result;
+  }
   for_blocks(samples.rows, 256, [&](size_t begin, size_t end) {
     for (size_t top = begin; top < end; top += kScoredTogether) {
       const size_t bottom = std::min(top + kScoredTogether, end);

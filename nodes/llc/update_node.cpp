@@ -64,6 +64,8 @@ class LlcUpdate final : public LearnerBase {
     Step encoder{"", "llc_encode", {}};
     if (atoms() < 5) encoder.params.resolve("neighbors", atoms());
     describe(setup, 1, encoder);
+    if (setup.params().has("samples")) setup.output.items = std::fmin(input().items, most_samples_);
+    setup.memory.state = sizeof(float) * static_cast<double>(atoms()) * dimension();
   }
 
   size_t start_samples() const override {

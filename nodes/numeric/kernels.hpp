@@ -4,9 +4,16 @@
 
 #include <string>
 
+#include "pipeline/error.hpp"
 #include "pipeline/matrix.hpp"
 
 namespace sparseflow {
+
+/// Throws unless the samples are as long as the atoms.
+inline void require_length(ConstView samples, ConstView atoms) {
+  if (samples.cols == atoms.cols) return;
+  throw DataError("the samples have {} values, but the atoms {}", samples.cols, atoms.cols);
+}
 
 /// Summed in double, so it neither overflows nor cancels.
 double dot(std::span<const float> a, std::span<const float> b);

@@ -153,6 +153,8 @@ FrameReader& FrameFiles::reader(size_t file, std::uint64_t index) {
   auto reader = open(file);
   if (reader->jumps() && reader->count() == 0) throw DataError("it has no frames");
   if (reader->jumps()) counts_[file] = reader->count();
+  stated_frames_ += reader->expected();
+  ++stated_files_;
   return *(open_[file] = std::move(reader));
 }
 

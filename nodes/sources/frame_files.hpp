@@ -26,6 +26,8 @@ class FrameFiles {
   void begin_pass() { noted_.reset(); }
   /// The file's frames, if they have been counted.
   std::optional<std::uint64_t> count(size_t file) const { return counts_[file]; }
+  /// About how many frames all files have, if the others are like those that were opened.
+  double expected() const { return stated_frames_ / stated_files_ * static_cast<double>(size()); }
   /// Opens the file, and so counts its frames unless it is a video.
   bool jumps(size_t file);
   /// False if the file has no such frame; its frames are then counted.
@@ -58,6 +60,8 @@ class FrameFiles {
   InputStamps stamps_;
   bool read_to_end_ = false;
   std::vector<std::optional<std::uint64_t>> counts_;
+  double stated_frames_ = 0;
+  double stated_files_ = 0;
   size_t most_open_;
   std::map<size_t, std::unique_ptr<FrameReader>> open_;
   std::optional<size_t> noted_;  ///< The file of the last `note_use`.

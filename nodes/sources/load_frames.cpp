@@ -47,6 +47,7 @@ class LoadFrames final : public Stateful {
     const FramePtr first = first_frame();
     std::ranges::copy(first->pixels.shape(), setup.output.shape.begin());
     most_ahead_ = std::max<size_t>(2, kAheadValues / first->pixels.size());
+    describe_size(setup);
   }
 
   std::optional<Chunk> pull() override {
@@ -104,6 +105,18 @@ class LoadFrames final : public Stateful {
     std::uint64_t pass = 0;
     std::uint64_t taken = 0;
   };
+
+  void describe_size(Setup& setup) const {
+    const double picked = std::ceil((files_->expected() - start_) / step_);
+    const double limit = setup.params().has("count") || shuffled_ ? count_ : NAN;
+    setup.output.items = std::fmin(picked < 1 ? NAN : picked, limit) * repeat_;
+    // A decoder's own frames, those decoded ahead, and the list of files.
+    constexpr double kDecoderFrames = 4;
+    constexpr double kBytesPerFile = 400;
+    const size_t ahead = std::min({most_ahead_, kAheadPerThread * 2, files_->size() - 1});
+    setup.memory.fixed = (kDecoderFrames + ahead) * setup.output.item_bytes();
+    setup.memory.state = kBytesPerFile * files_->size();
+  }
 
   /// Shows that the source opens, and gives the nodes below a size to check.
   FramePtr first_frame() {

@@ -36,6 +36,7 @@ class LoadVectors final : public Stateful {
     }
     source_->stamps.check(0, path);
     setup.output.dimension = file_.dimension();
+    setup.output.items = static_cast<double>(end_ - begin_) * passes_left_;
     setup.output.catalog = share(Catalog{{path}, {}});
   }
 

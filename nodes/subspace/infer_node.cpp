@@ -55,6 +55,11 @@ class SubspaceInfer final : public Coder {
       throw ConfigError(R"(the solver {} runs only with "device": "cpu")", solver_.name);
     if (cuda_) subspace::require_cuda(setup.dictionary.atoms, setup.dictionary.group_size);
     setup.waits = cuda_;
+    const double atoms = setup.dictionary.atoms;
+    const double dimension = setup.dictionary.dimension;
+    // Two copies of the atoms, and a Gram matrix in 16 bits; then a block of samples' vectors.
+    setup.memory.bound = atoms * (8 * dimension + (cuda_ ? 0 : 2 * atoms));
+    setup.memory.job = 256 * sizeof(float) * (3 * atoms + 2 * dimension);
     compare_preprocessing(setup);
   }
 

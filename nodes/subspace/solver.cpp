@@ -168,6 +168,7 @@ class CoordinateSolver final : public Solver {
         standard_(standard_of(options, basis_)) {}
 
   Solution solve(ConstView samples) const override {
+    require_length(samples, basis_.rows);
     Solution solution;
     solution.reports.resize(samples.rows);
     solution.coefficients = rows_in_blocks(samples.rows, kBlock, [&](size_t begin, size_t end) {
@@ -188,6 +189,16 @@ class CoordinateSolver final : public Solver {
 
 std::unique_ptr<Solver> coordinate_solver(const Dictionary& dictionary,
                                           const SolverOptions& options) {
+  const size_t atoms = dictionary.atoms.shape(0);
+  const size_t size = dictionary.group_size;
+  if (atoms == 0 || size == 0 || size > kMaxGroupSize || atoms % size != 0) {
+    throw ConfigError("{} atoms do not divide into groups of {}, which must be from 1 to {}", atoms,
+                      size, kMaxGroupSize);
+  }
+  if (!(options.lambda > 0 && options.tolerance > 0)) {
+    throw ConfigError("lambda is {} and the tolerance {}, but both must be above 0", options.lambda,
+                      options.tolerance);
+  }
   return std::make_unique<CoordinateSolver>(dictionary, options);
 }
 

@@ -51,6 +51,10 @@ class SubspaceUpdate final : public LearnerBase {
     setup.waits = cuda;
     rule_ = make_rule(setup.params(), cuda);
     describe(setup, group_size_, setup.upstream.back());
+    const double size = sizeof(float) * atoms();
+    setup.memory.state = size * (by_gradient_ || cuda ? dimension() : atoms() + 2 * dimension());
+    // For each group, the start weighs candidates against its samples.
+    setup.memory.job = size * dimension() + (start_samples() > 1 ? size * kStartSamples : 0);
   }
 
   size_t start_samples() const override { return init() || by_gradient_ ? 1 : kStartSamples; }
@@ -100,6 +104,7 @@ class SubspaceUpdate final : public LearnerBase {
   }
 
   DictionaryPtr dictionary() const override { return snapshot_; }
+  std::vector<double> usage() const override { return tally_.usage(); }
 
   void write(const std::filesystem::path& folder) const override {
     LearnerBase::write(folder);

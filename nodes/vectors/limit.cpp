@@ -7,6 +7,7 @@ class Limit final : public Stateful {
  public:
   explicit Limit(Setup& setup) : left_(setup.params().integer("count")) {
     if (setup.input.kind != Kind::frames) setup.output.mixed_by = setup.step.name;
+    setup.output.items = std::fmin(setup.input.items, left_);
   }
 
   void push(const Chunk& input) override {

@@ -13,6 +13,7 @@ class Shuffle final : public Stateful {
         dimension_(setup.input.dimension),
         random_(setup.random) {
     setup.output.mixed_by = setup.step.name;
+    setup.memory.buffered = capacity_;
   }
 
   void push(const Chunk& input) override {

@@ -9,6 +9,7 @@ class Subsample final : public Transform {
       : fraction_(setup.params().number("fraction")), random_(setup.random) {
     if (fraction_ > 1) throw ConfigError("\"fraction\" is {}, but must be at most 1", fraction_);
     setup.output.mixed_by = setup.step.name;
+    setup.output.multiply_items(fraction_);
   }
 
   Chunk apply(const Chunk& input, Position position) const override {

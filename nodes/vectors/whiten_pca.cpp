@@ -56,6 +56,9 @@ class WhitenPca final : public Stateful {
                       dimension);
     fit_ = params.resolve("fit", std::max(kLeastFit, kFitPerValue * dimension));
     setup.output.dimension = options_.zca ? dimension : options_.keep;
+    const double matrix = sizeof(float) * static_cast<double>(dimension) * dimension;
+    // The covariance and LAPACK's work space are in double.
+    setup.memory = {.state = 2 * matrix, .job = 6 * matrix, .buffered = static_cast<double>(fit_)};
   }
 
   void begin(const fs::path& folder) override { file_ = folder / Whitening::kFile; }

@@ -230,6 +230,7 @@ class LearnerDriver final : public Driver {
     Outcome outcome;
     outcome.figures = node_.learn(codes);
     outcome.items = codes.samples->size();
+    outcome.usage = node_.usage();
     outcome.snapshot = node_.dictionary();
     return outcome;
   }

@@ -23,6 +23,7 @@ using Trail = std::vector<Mark>;
 struct Outcome {
   std::optional<Chunk> chunk;
   DictionaryPtr snapshot;
+  std::vector<double> usage;
   size_t items = 0;
   Figures figures;
   std::vector<Finding> findings;

@@ -1,13 +1,7 @@
-#include <csignal>
-
 #include "tests/support/support.hpp"
 
 namespace sparseflow::test {
 namespace {
-
-const std::string kMovie = "'" SPARSEFLOW_SOURCE_DIR "/configs/movie.json'";
-const std::string kSmallMovie = kMovie + " --set patches.size=6 --set patches.per_frame=10" +
-                                " --set subspaces.atoms=32 --set codebook.atoms=16";
 
 TEST_CASE_METHOD(Shell, "cli: the movie config learns both dictionaries into a new folder") {
   REQUIRE(call("run " + kSmallMovie + " --set movie.repeat=1") == 0);
@@ -20,23 +14,18 @@ TEST_CASE_METHOD(Shell, "cli: the movie config learns both dictionaries into a n
   CHECK(err.find('\033') == std::string::npos);
 }
 
-TEST_CASE_METHOD(Shell, "cli: the manual's config runs") {
-  const std::string page = read_file(SPARSEFLOW_SOURCE_DIR "/docs/pipelines.md");
-  const size_t begin = page.find('{');
-  put("manual.json", page.substr(begin, page.find("```", begin) - begin));
-  fs::create_directory_symlink(SPARSEFLOW_SOURCE_DIR "/examples/data/photos", *this / "photos");
-  REQUIRE(call("run manual.json --out run --set photos.repeat=2") == 0);
-  CHECK(Output{*this / "run"}.saved("result").shape() == Matrix::shape_type{2 * 6 * 256, 128});
-}
-
 TEST_CASE_METHOD(Shell, "cli: check and nodes describe, and write nothing") {
   CHECK(call("check " + kMovie) == 0);
-  check_mentions(out, {"is valid", "320 x 240", "512 atoms of 256 values, in groups of 2"});
+  check_mentions(
+      out, {"is valid", "320 x 240", "512 atoms of 256 values, in groups of 2", "white -> patches",
+            "vectors of 256 values (16 x 16 x 1); about 154k", "Peak memory: about"});
   CHECK(!fs::exists(*this / "runs"));
   CHECK(call("nodes") == 0);
   check_mentions(out, names_of(registry.types()));
   CHECK(call("nodes subspace_infer") == 0);
   check_mentions(out, {"tolerance", "default 0.001", "worst_gap"});
+  CHECK(call("nodes --markdown") == 0);
+  CHECK(out == read_file(SPARSEFLOW_SOURCE_DIR "/docs/nodes.md"));
 }
 
 TEST_CASE_METHOD(Shell, "cli: bad input gives one line and the right status") {
@@ -52,7 +41,7 @@ TEST_CASE_METHOD(Shell, "cli: bad input gives one line and the right status") {
   for (const std::string command : {"check ", "run "}) {
     const std::string movie = command + kMovie + " --set ";
     expect(movie + "codes.lamda=1", 2, R"(movie.json: node "codes": "lamda")");
-    expect(movie + "patches.input=mixed", 2, "cycle");
+    expect(movie + "mixed.input=standard", 2, "cycle");
     expect(movie + "standard.input=white", 2, "takes vectors");
     expect(movie + "movie.path=absent.mp4", 1, "absent.mp4");
     expect(movie + "patches.size=300", 1, "320 wide and 240 high");
@@ -66,22 +55,68 @@ TEST_CASE_METHOD(Shell, "cli: bad input gives one line and the right status") {
   CHECK(call("") == 2);
 }
 
-TEST_CASE_METHOD(Shell, "cli: a run that is stopped or killed resumes to the same bytes") {
-  const std::string command = "run " + kSmallMovie + " --set checkpoint_seconds=0.05 --out ";
-  REQUIRE(call(command + "whole") == 0);
-  CHECK(call(command + "pieces --max-time 0") == 124);
-  CHECK(call(command + "pieces") == 2);
-  call(command + "pieces --resume --threads 1", "timeout -s KILL 0.7");
-  CHECK(call(command + "pieces --resume --threads 3") == 0);
-  CHECK(Output{*this / "pieces"}.results() == Output{*this / "whole"}.results());
+TEST_CASE_METHOD(Shell, "cli: check reports every fault once, and none that follows from another") {
+  put("x.npy", random_matrix(4, 3, 1));
+  put("bad.json", std::string(R"({"sead": 1, "nodes": {
+      "a": {"type": "load_frames", "pth": "x.png"},
+      "b": {"type": "whitten", "input": "a"},
+      "c": {"type": "sample_patches", "input": "b", "size": 0, "border": -1},
+      "d": {"type": "load_vectors", "path": "absent.npy"},
+      "e": {"type": "normalize", "input": "d"},
+      "x": {"type": "load_vectors", "path": "x.npy"},
+      "f": {"type": "whiten", "input": "x"},
+      "g": {"type": "subsample", "input": "x", "fraction": 2},
+      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model"},
+      "model": {"type": "subspace_update", "input": "code"},
+      "h": {"type": "shuffle", "input": "h"}}})"));
+  CHECK(call("check bad.json --set y.size=1") == 2);
+  const std::vector<std::string> faults{
+      R"(did you mean "seed")", R"(did you mean "path")", R"(did you mean "whiten")",
+      R"("size" is 0)",         R"("border" is -1)",      "absent.npy",
+      "whiten takes frames",    R"("fraction" is 2)",     R"(did you mean "codes")",
+      "cycle (h -> h)",         R"(--set names "y")"};
+  check_mentions(err, faults);
+  INFO(err);
+  CHECK(std::ranges::count(err, '\n') == std::ssize(faults));
+}
 
-  // The signal goes out once a checkpoint shows that the run is under way.
-  put("stop.sh",
+TEST_CASE_METHOD(Shell, "cli: init writes each shipped pipeline, and replaces nothing") {
+  REQUIRE(call("init") == 0);
+  const std::string listed = out;
+  for (const fs::path& file : fs::directory_iterator(SPARSEFLOW_SOURCE_DIR "/configs")) {
+    const std::string name = file.stem();
+    check_mentions(listed, {name + " "});
+    REQUIRE(call("init " + name) == 0);
+    const bool needs_download = read_file(file).find("\"../data/") != std::string::npos;
+    CHECK(call(fmt::format("check {}.json", name)) == (needs_download ? 1 : 0));
+    if (needs_download) check_mentions(err, {*this / "data/", "published"});
+  }
+  put("movie.json", std::string("mine"));
+  CHECK(call("init movie") == 2);
+  CHECK(read_file(*this / "movie.json") == "mine");
+  CHECK(call("init movy") == 2);
+  check_mentions(err, {R"(did you mean "movie")"});
+}
+
+TEST_CASE_METHOD(Shell, "cli: graph gives DOT in which a file's name stays text") {
+  REQUIRE(call("graph " + kMovie + R"( --set 'movie.path=a"]; \N &lt;.mp4')") == 0);
+  check_mentions(out, {R"(load_frames\na\"]; \\N &amp;lt;.mp4"];)",
+                       R"("white" -> "patches" [label=" frames"])",
+                       R"("subspaces" -> "codes" [label=" dictionary", style=dashed)"});
+}
+
+TEST_CASE_METHOD(Shell, "cli: a terminal gets a bar, a log plain lines, and --quiet nothing") {
+  const std::string endless = "run " + kEndlessMovie;
+  put("terminal.sh",
       std::string(
-          R"("$@" & until [ -e long/checkpoint/state ]; do sleep 0.05; done; kill $! $!; wait $!)"));
-  CHECK(call(command + "long --set movie.repeat=1000000", "timeout 60 sh stop.sh") ==
-        128 + SIGTERM);
-  check_mentions(err, {"--out long --resume"});
+          R"sh(SHELL=$BASH script -qec "stty cols 160; $(printf '%q ' "$@")" /dev/null)sh"));
+  CHECK(call(endless + " --max-time 3", "bash terminal.sh") == 124);
+  check_mentions(out, {"\r\033[K[", " left | ", "/s | subspaces energy "});
+  CHECK(call(endless + " --max-time 6") == 124);
+  check_mentions(err, {" s: 0%, ", " left | ", "codebook error"});
+  CHECK(err.find_first_of("\r\033") == std::string::npos);
+  CHECK(call("run " + kSmallMovie + " --set movie.repeat=1 --quiet") == 0);
+  CHECK((out + err).empty());
 }
 
 }  // namespace

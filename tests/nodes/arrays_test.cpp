@@ -4,6 +4,7 @@
 #include <fstream>
 #include <numeric>
 
+#include "nodes/files/mat.hpp"
 #include "nodes/files/npy.hpp"
 #include "nodes/files/npz.hpp"
 #include "nodes/files/vector_file.hpp"
@@ -89,6 +90,32 @@ TEST_CASE_METHOD(Arrays,
   CHECK(same(frames("a.mat", {"in.start=1", "in.step=2"}), Matrix{{4, 6, 5, 7}, {12, 14, 13, 15}}));
   put_mat({{"A", {1, 2, 3, 2}}}, version, compression);
   CHECK(same(frames("a.mat", {"in.color=true"}), Matrix{{0, 2, 4, 1, 3, 5}, {6, 8, 10, 7, 9, 11}}));
+}
+
+TEST_CASE_METHOD(Arrays, "arrays: a MAT header that promises too much is refused") {
+  const auto version = GENERATE(MAT_FT_MAT4, MAT_FT_MAT5);
+  put_mat({{"A", {2, 3}}}, version);
+  const std::string bytes = read_file(*this / "a.mat");
+  // The rows, the columns and the length of the name.
+  for (const size_t at :
+       version == MAT_FT_MAT4 ? std::array{4, 8, 16} : std::array{160, 164, 168}) {
+    put("a.mat", std::string(bytes).replace(at, 4, "\xff\xff\xff\x7f"));
+    check_mentions(refusal("a.mat"), {"a.mat", "damaged"});
+  }
+}
+
+TEST_CASE_METHOD(Arrays, "arrays: matio reads the MAT files that are written") {
+  mat::write(*this / "a.mat", "dictionary", counting(3, 5));
+  mat_t* file = Mat_Open((*this / "a.mat").c_str(), MAT_ACC_RDONLY);
+  matvar_t* variable = Mat_VarRead(file, "dictionary");
+  REQUIRE(variable != nullptr);
+  CHECK(variable->class_type == MAT_C_SINGLE);
+  REQUIRE(std::vector(variable->dims, variable->dims + variable->rank) ==
+          std::vector<size_t>{3, 5});
+  for (size_t i = 0; i < 15; ++i)
+    CHECK(static_cast<float*>(variable->data)[i] == counting(3, 5)(i % 3, i / 3));
+  Mat_VarFree(variable);
+  Mat_Close(file);
 }
 
 TEST_CASE_METHOD(Arrays, "arrays: a MAT 7.3 file without MATLAB's own attributes reads too") {

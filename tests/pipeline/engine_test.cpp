@@ -71,12 +71,35 @@ class FailAt final : public Transform {
   size_t item_;
 };
 
+/// The same among the nodes with state. It also fails at its end, if the stream was too short.
+class FailInTurn final : public Stateful {
+ public:
+  explicit FailInTurn(Setup& setup) : left_(setup.params().integer("n")) {}
+  void push(const Chunk& input) override {
+    if (left_-- == 0) throw std::runtime_error("its turn is bad");
+    ready_ = input;
+  }
+  void finish() override {
+    if (left_ == 0) throw std::runtime_error("its end is bad");
+  }
+  std::optional<Chunk> pull() override { return std::exchange(ready_, std::nullopt); }
+  void persist(Archive& archive) override { archive("left", left_); }
+
+ private:
+  size_t left_;
+  std::optional<Chunk> ready_;
+};
+
 /// Each code is the number of batches that the dictionary has learned from.
 class Witness final : public Coder {
  public:
-  explicit Witness(Setup& setup) { setup.waits = setup.params().integer("lag") % 2 == 1; }
+  explicit Witness(Setup& setup) : bad_(setup.params().integer_or("bad", SIZE_MAX)) {
+    setup.waits = setup.params().integer("lag") % 2 == 1;
+  }
   Encode bind(const DictionaryPtr& dictionary) const override {
-    return [dictionary](const Vectors& batch) {
+    return [this, dictionary](const Vectors& batch) {
+      if (dictionary->atoms(0, 0) == static_cast<float>(bad_))
+        throw std::runtime_error("its dictionary is bad");
       Result result{.codes = {}, .figures = {batch.values(0, 0)}};
       for (size_t i = 0; i < batch.size(); ++i) {
         result.codes.coefficients.add(0, dictionary->atoms(0, 0));
@@ -86,18 +109,22 @@ class Witness final : public Coder {
       return result;
     };
   }
+
+ private:
+  size_t bad_;
 };
 
 class Tally final : public Learner {
  public:
-  explicit Tally(Setup& setup) : wanted_(setup.params().integer("n")) {
+  explicit Tally(Setup& setup)
+      : wanted_(setup.params().integer("n")), bad_(setup.params().integer_or("bad", SIZE_MAX)) {
     setup.output.atoms = 1;
     setup.waits = wanted_ % 2 == 1;
   }
   size_t start_samples() const override { return wanted_; }
   void start(const Vectors& samples) override { started_from_ = samples.size(); }
   Figures learn(const Codes& /*batch*/) override {
-    ++batches_;
+    if (batches_++ == static_cast<float>(bad_)) throw std::runtime_error("its batch is bad");
     return {};
   }
   DictionaryPtr dictionary() const override {
@@ -113,6 +140,7 @@ class Tally final : public Learner {
 
  private:
   size_t wanted_;
+  size_t bad_;
   size_t started_from_ = 0;
   float batches_ = 0;
 };
@@ -130,15 +158,18 @@ struct Engine : Workspace {
     registry.add(add("numbers", {}, construct<Numbers>));
     registry.add(add("expand", {Kind::vectors}, construct<Expand>));
     registry.add(add("fail_at", {Kind::vectors}, construct<FailAt>));
+    registry.add(add("fail_in_turn", {Kind::vectors}, construct<FailInTurn>));
+    const Param bad = Param::integer("bad", 0, 100, "").optional();
     NodeType witness = add("witness", {Kind::vectors}, construct<Witness>);
     witness.output = Kind::codes;
     witness.needs_dictionary = true;
-    witness.params = {batch_param(), lag_param()};
+    witness.params = {batch_param(), lag_param(), bad};
     witness.figures = {{"first", Figure::Total::max, ""}};
     registry.add(witness);
     NodeType tally = add("tally", {Kind::codes}, construct<Tally>);
     tally.output = Kind::dictionary;
     tally.learns_from = "witness";
+    tally.params.push_back(bad);
     registry.add(tally);
     census.peak = 0;
   }
@@ -246,8 +277,9 @@ TEST_CASE_METHOD(Engine, "engine: an endless branch does not keep another from i
   }
 }
 
-/// Sources, expansions, limits, shuffles, loops and later stages, wired at random.
-std::string random_graph(Random random) {
+/// Sources, expansions, limits, shuffles, loops and later stages, wired at random. A `risky` one
+/// also has empty sources, and nodes of every kind that fail.
+std::string random_graph(Random random, bool risky = false) {
   std::string nodes;
   std::vector<std::string> streams;
   std::vector<std::string> learners;
@@ -263,8 +295,12 @@ std::string random_graph(Random random) {
   const auto number = [&](const char* name, size_t most) {
     return fmt::format(R"(, "{}": {})", name, 1 + random.below(most));
   };
+  const auto perhaps_bad = [&] {
+    return risky && random.below(8) == 0 ? fmt::format(R"(, "bad": {})", random.below(6)) : "";
+  };
   for (size_t sources = 1 + random.below(2); sources > 0; --sources) {
-    streams.push_back(add(R"("type": "numbers")" + number("n", 20)));
+    const size_t size = random.below(3) == 0 ? (risky ? random.below(2) : 1) : 1 + random.below(20);
+    streams.push_back(add(fmt::format(R"("type": "numbers", "n": {})", size)));
   }
   for (int step = 0; step < 9; ++step) {
     const std::string input = streams[random.below(streams.size())];
@@ -272,14 +308,17 @@ std::string random_graph(Random random) {
     if (kind == 0) streams.push_back(below(input, "expand", number("n", 2)));
     if (kind == 1) streams.push_back(below(input, "limit", number("count", 25)));
     if (kind == 2) streams.push_back(below(input, "shuffle", number("buffer", 25)));
+    if (kind < 3 && risky && random.below(4) == 0)
+      streams.push_back(below(input, kind == 0 ? "fail_at" : "fail_in_turn", number("n", 20)));
     if (kind < 3) continue;
     const bool learns = kind == 3 || learners.empty();
     const std::string model =
         learns ? fmt::format("n{}", count + 1) : learners[random.below(learners.size())];
     const std::string coder = below(input, "witness",
                                     fmt::format(R"(, "dictionary": "{}", "lag": {}{})", model,
-                                                random.below(4), number("batch", 6)));
-    if (learns) learners.push_back(below(coder, "tally", number("n", 25)));
+                                                random.below(4), number("batch", 6)) +
+                                        perhaps_bad());
+    if (learns) learners.push_back(below(coder, "tally", number("n", 25) + perhaps_bad()));
     below(below(coder, "limit", number("count", 12)), "save", "");
   }
   below(streams.back(), "save", "");
@@ -296,6 +335,31 @@ TEST_CASE_METHOD(Engine,
   int stops = 0;
   CHECK(run_in_pieces(nodes, {}, stops).results() == expected);
   CHECK(stops > 2);
+}
+
+TEST_CASE_METHOD(Engine,
+                 "engine: random graphs with faults fail or finish alike for any schedule") {
+  int failed = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    const std::string nodes = random_graph(Random(seed), true);
+    INFO(nodes);
+    const auto outcome = [&](size_t threads, size_t window) -> std::map<std::string, std::string> {
+      try {
+        return run(nodes, {}, {.out = {}, .threads = threads, .window = window}).results();
+      } catch (const DataError& error) {
+        const std::string message = error.what();
+        CHECK(message.starts_with("node \"n"));
+        CHECK((message.ends_with(" is bad") || message.ends_with("to learn from")));
+        return {};
+      }
+    };
+    const auto expected = outcome(1, 1);
+    CHECK(outcome(2, 0) == expected);
+    CHECK(outcome(8, 0) == expected);
+    failed += expected.empty() ? 1 : 0;
+  }
+  CHECK(failed >= 10);
+  CHECK(failed <= 50);
 }
 
 }  // namespace

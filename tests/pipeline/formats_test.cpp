@@ -7,10 +7,11 @@
 namespace sparseflow::test {
 namespace {
 
-/// A stopped run of format 1 and its inputs, moved from the folder /fixture that it names.
-struct Format1 : Workspace {
-  Format1() {
-    fs::copy(SPARSEFLOW_SOURCE_DIR "/tests/fixtures/format1", *this / "",
+/// A stopped run of one format and its inputs, moved from the folder /fixture that it names.
+template <int kVersion>
+struct Format : Workspace {
+  Format() {
+    fs::copy(fmt::format("{}/tests/fixtures/format{}", SPARSEFLOW_SOURCE_DIR, kVersion), *this / "",
              fs::copy_options::recursive);
     put("run/config.json", moved(read_file(*this / "run/config.json")));
     const std::string state = read_file(*this / "run/checkpoint/state");
@@ -31,7 +32,7 @@ struct Format1 : Workspace {
     std::string body;
     nlohmann::json::to_cbor(values, body);
     put("run/checkpoint/state",
-        fmt::format("sparseflow checkpoint 1 {:016x}\n{}", stable_hash(body), body));
+        fmt::format("sparseflow checkpoint {} {:016x}\n{}", kVersion, stable_hash(body), body));
   }
 
   std::string moved(std::string text) const {
@@ -48,7 +49,7 @@ struct Format1 : Workspace {
   }
 };
 
-TEST_CASE_METHOD(Format1, "formats: a checkpoint of format 1 ends as an unbroken run does") {
+TEST_CASE_METHOD(Format<1>, "formats: a checkpoint of format 1 ends as an unbroken run does") {
   const Output unbroken = finish({.out = *this / "unbroken"});
   finish({.out = *this / "run", .resume = true, .max_seconds = 0});
   const Output resumed = finish({.out = *this / "run", .resume = true});
@@ -72,7 +73,7 @@ TEST_CASE_METHOD(Format1, "formats: a checkpoint of format 1 ends as an unbroken
   CHECK(largest_difference(places(resumed), places(unbroken)) < 1e-4);
 }
 
-TEST_CASE_METHOD(Format1, "formats: models of format 1 code and learn on") {
+TEST_CASE_METHOD(Format<1>, "formats: models of format 1 code and learn on") {
   const Output out = run(R"("x": {"type": "load_vectors", "path": "x.npy"},
       "known": {"type": "load_dictionary", "path": "run/subspaces"},
       "codes": {"type": "subspace_infer", "input": "x", "dictionary": "known"},
@@ -81,6 +82,46 @@ TEST_CASE_METHOD(Format1, "formats: models of format 1 code and learn on") {
   CHECK(out.json("config.json")["nodes"]["codes"]["lambda"] == 0.5);
   CHECK(out.json("config.json")["nodes"]["known"]["group_size"] == 2);
   CHECK(out.json("more/model.json")["samples_seen"] == 70 + 12);
+}
+
+template <int kVersion>
+void check_resumes() {
+  Format<kVersion> old;
+  const Output unbroken = old.finish({.out = old / "unbroken"});
+  old.finish({.out = old / "run", .resume = true, .max_seconds = 0});
+  const Output resumed = old.finish({.out = old / "run", .resume = true});
+  for (const char* name : {"kept", "frames"})
+    CHECK(largest_difference(resumed.saved(name), unbroken.saved(name)) < 1e-3);
+  CHECK(largest_difference(resumed.dictionary("subspaces"), unbroken.dictionary("subspaces")) <
+        1e-2);
+  CHECK(largest_difference(read_matrix(resumed.folder / "classifier/weights.npy"),
+                           read_matrix(unbroken.folder / "classifier/weights.npy")) < 1e-2);
+  for (const char* file : {"kept/index.csv", "classifier/confusion.csv"})
+    CHECK(old.moved(read_file(resumed.folder / file)) == read_file(unbroken.folder / file));
+  CHECK(fs::file_size(resumed.folder / "sparse/data.npz") ==
+        fs::file_size(unbroken.folder / "sparse/data.npz"));
+  CHECK(resumed.summary("subspaces")["items"] == 80);
+}
+
+TEST_CASE("formats: a checkpoint of format 2 ends as an unbroken run does") { check_resumes<2>(); }
+
+TEST_CASE_METHOD(Format<2>, "formats: a classifier of format 1 labels as it did") {
+  const Output out = run(R"("photos": {"type": "load_frames", "path": "photos"},
+      "tiles": {"type": "tile_patches", "input": "photos", "size": 3, "stride": 3},
+      "codebook": {"type": "load_dictionary", "path": "run/codebook"},
+      "near": {"type": "llc_encode", "input": "tiles", "dictionary": "codebook", "neighbors": 2},
+      "pooled": {"type": "pyramid_pool", "input": "near", "levels": [1]},
+      "labels": {"type": "svm", "input": "pooled", "from": "classifier"})");
+  check_mentions(read_file(out.folder / "labels/predictions.csv"),
+                 {R"(lines/1.pgm",0,"lines",0.002)", R"(spots/2.pgm",0,"spots",0.001)"});
+}
+
+TEST_CASE_METHOD(Format<1>, "formats: a newer model is refused by its number") {
+  Json model = Output{*this / "run"}.json("codebook/model.json");
+  model["format_version"] = 99;
+  put("run/codebook/model.json", json_text(model));
+  check_mentions(failure<DataError>(R"("d": {"type": "load_dictionary", "path": "run/codebook"})"),
+                 {"model.json", "format 99"});
 }
 
 }  // namespace

@@ -90,7 +90,7 @@ void check_mentions(const std::string& text, const std::vector<std::string>& par
 std::map<std::string, std::string> Output::results() const {
   std::map<std::string, std::string> files;
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_directory()) continue;
+    if (entry.is_directory() || entry.path().filename() == "report.html") continue;
     files[entry.path().lexically_relative(folder)] = std::to_string(stable_hash(read_file(entry)));
   }
   Json nodes = json(kSummaryFile)["nodes"];

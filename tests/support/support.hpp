@@ -102,6 +102,15 @@ class Workspace {
   int runs_ = 0;
 };
 
+/// The shipped movie config as an argument, and the same with settings that make it quick.
+inline const std::string kMovie = "'" SPARSEFLOW_SOURCE_DIR "/configs/movie.json'";
+inline const std::string kSmallMovie = kMovie + " --set patches.size=6 --set patches.per_frame=10" +
+                                       " --set subspaces.atoms=32 --set codebook.atoms=16";
+
+/// One that is learning from its first frames on, and does not end.
+inline const std::string kEndlessMovie =
+    kSmallMovie + " --set patches.per_frame=2000 --set movie.repeat=1000000";
+
 /// A workspace in which the program itself is called.
 struct Shell : Workspace {
   /// Runs `before sparseflow arguments` there, and returns its exit status.

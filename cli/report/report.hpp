@@ -1,0 +1,27 @@
+#pragma once
+
+#include "pipeline/run.hpp"
+
+namespace sparseflow::cli {
+
+inline constexpr const char* kReportFile = "report.html";
+
+/// A run's one self-contained page.
+class Report {
+ public:
+  Report(const Pipeline& pipeline, const std::filesystem::path& out, size_t threads)
+      : pipeline_(pipeline), out_(out), threads_(threads) {}
+
+  /// Rewrites it at the run's end, and before that as often as costs the run next to nothing.
+  void update(const Progress& progress);
+
+ private:
+  std::string page(const Progress& progress) const;
+
+  const Pipeline& pipeline_;
+  std::filesystem::path out_;
+  size_t threads_;
+  double next_seconds_ = 1;
+};
+
+}  // namespace sparseflow::cli
