@@ -29,9 +29,9 @@ add_library(sparseflow_dependencies INTERFACE)
 target_link_libraries(sparseflow_dependencies INTERFACE
   hwy::hwy PkgConfig::FFTW PkgConfig::FORMATS PkgConfig::LIBAV PkgConfig::TIFF TBB::tbb xtensor-blas)
 # Finds a header, perhaps in a sub-folder, and the libraries after it.
-function(sparseflow_depend header folder)
+function(sparseflow_depend header folders)
   string(MAKE_C_IDENTIFIER ${header} name)
-  find_path(SPARSEFLOW_${name} ${header} PATH_SUFFIXES ${folder} REQUIRED)
+  find_path(SPARSEFLOW_${name} ${header} PATH_SUFFIXES ${folders} REQUIRED)
   target_include_directories(sparseflow_dependencies SYSTEM INTERFACE ${SPARSEFLOW_${name}})
   foreach(library ${ARGN})
     find_library(SPARSEFLOW_lib${library} ${library} REQUIRED)
@@ -39,9 +39,8 @@ function(sparseflow_depend header folder)
   endforeach()
 endfunction()
 sparseflow_depend(lbfgs.h . lbfgs)
-sparseflow_depend(linear.h liblinear linear)
 # OpenCV's own CMake package needs all of its modules installed; three are enough here.
-sparseflow_depend(opencv2/imgcodecs.hpp opencv4 opencv_core opencv_imgproc opencv_imgcodecs)
+sparseflow_depend(opencv2/imgcodecs.hpp "opencv4;opencv5" opencv_core opencv_imgproc opencv_imgcodecs)
 
 # The sources are compiled once. The program holds them itself, and other programs get a shared
 # library, for which they need only the libraries that its headers name.
@@ -96,6 +95,19 @@ set_source_files_properties(cli/main.cpp PROPERTIES
 target_compile_options(sparseflow_cli PRIVATE -O1)
 target_precompile_headers(sparseflow_cli PRIVATE pipeline/json.hpp pipeline/run.hpp)
 target_link_libraries(sparseflow_cli PRIVATE sparseflow_objects CLI11::CLI11)
+
+option(SPARSEFLOW_MPI "Build the MPI module, if MPI is found" ${PROJECT_IS_TOP_LEVEL})
+if(SPARSEFLOW_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+if(MPI_FOUND)
+  add_library(sparseflow_mpi MODULE pipeline/team/mpi/mpi_network.cpp)
+  set_target_properties(sparseflow_mpi PROPERTIES
+    PREFIX "" OUTPUT_NAME mpi LIBRARY_OUTPUT_DIRECTORY lib/sparseflow INSTALL_RPATH_USE_LINK_PATH ON)
+  target_link_libraries(sparseflow_mpi PRIVATE sparseflow_headers MPI::MPI_CXX)
+  add_dependencies(sparseflow_cli sparseflow_mpi)
+endif()
 
 # The program finds the shipped pipelines in share/sparseflow, beside its own file or its folder.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/sparseflow)

@@ -15,13 +15,13 @@ dependencies:
   - libhwy
   - libjpeg-turbo
   - liblbfgs
-  - liblinear
   - libmatio
   - libopencv
   - libtiff>=4.5
   - libzip
   - nlohmann_json
   - openblas=*=*pthreads*
+  - openmpi
   - tbb-devel
   - xtensor
   - xtensor-blas

@@ -1,8 +1,10 @@
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>
+#include <thread>
 
 #include "cli/describe.hpp"
+#include "cli/launch.hpp"
 #include "cli/reference.hpp"
 #include "cli/run_command.hpp"
 #include "cli/shipped.hpp"
@@ -32,6 +34,8 @@ struct Arguments {
   std::string name;  ///< Of a node type or a shipped pipeline.
   std::string out;
   RunOptions options;
+  size_t ranks = 1;
+  bool alone = false;
   bool quiet = false;
   bool markdown = false;
 };
@@ -73,6 +77,10 @@ void declare(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(0.0, 1e9).description(""))
       ->type_name("SECONDS");
   run->add_flag("-q,--quiet", arguments.quiet, "Prints only warnings and errors");
+  run->add_flag("--alone", arguments.alone, "Under mpirun: a separate run for each process");
+  check->add_option("--ranks", arguments.ranks, "Checks it for this many MPI ranks")
+      ->check(CLI::Range(1, 1 << 20).description(""))
+      ->type_name("N");
 
   add_config_command(app, "graph", "Prints a pipeline as Graphviz DOT", arguments);
   CLI::App* nodes = app.add_subcommand("nodes", "Lists the node types, or one type's parameters");
@@ -90,8 +98,30 @@ std::string check_text(const Pipeline& pipeline, size_t threads) {
                      threads, threads == 1 ? "" : "s");
 }
 
+int status_of(const std::exception& error) {
+  return dynamic_cast<const ConfigError*>(&error) != nullptr ? kBadUsage : kBadData;
+}
+
+int run_on_ranks(Arguments& arguments, const Registry& registry) {
+  const auto network = arguments.alone ? std::make_unique<Network>() : join_launch();
+  try {
+    Pipeline pipeline(read_draft(arguments.config, registry, arguments.overrides), network->size());
+    arguments.options.out = arguments.out;
+    arguments.options.network = network.get();
+    return run_command(pipeline, arguments.options, arguments.quiet);
+  } catch (const std::exception& error) {
+    if (network->size() == 1) throw;
+    // A fault that all ranks meet is then told once, by the first.
+    if (network->rank() > 0) std::this_thread::sleep_for(std::chrono::seconds(2));
+    fmt::print(stderr, "rank {}: {}\n", network->rank(), error.what());
+    network->abort(status_of(error));
+    throw;
+  }
+}
+
 int perform(Arguments& arguments) {
   const Registry registry = builtin_nodes();
+  if (arguments.command == "run") return run_on_ranks(arguments, registry);
   const std::string& command = arguments.command;
   const std::string& name = arguments.name;
   const auto draft = [&] { return read_draft(arguments.config, registry, arguments.overrides); };
@@ -109,10 +139,8 @@ int perform(Arguments& arguments) {
   } else if (command == "graph") {
     text = dot_graph(draft());
   } else {
-    Pipeline pipeline(draft());
+    const Pipeline pipeline(draft(), arguments.ranks);
     warn(pipeline.warnings());
-    arguments.options.out = arguments.out;
-    if (command == "run") return run_command(pipeline, arguments.options, arguments.quiet);
     text = check_text(pipeline, arguments.options.threads);
   }
   if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
@@ -150,7 +178,6 @@ int main(int argc, char** argv) {
     return sparseflow::cli::dispatch(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
-    const bool usage = dynamic_cast<const sparseflow::ConfigError*>(&error) != nullptr;
-    return usage ? sparseflow::cli::kBadUsage : sparseflow::cli::kBadData;
+    return sparseflow::cli::status_of(error);
   }
 }

@@ -49,6 +49,17 @@ fs::path new_run_folder(const fs::path& config) {
   return folder;
 }
 
+/// The first rank's folder, which the others may not name otherwise.
+fs::path shared_folder(const fs::path& own, Network& network) {
+  const std::vector<std::string> all = network.gather(own.string());
+  for (const std::string& other : all) {
+    if (other.empty() || other == all.front()) continue;
+    throw ConfigError("the ranks write to both {} and {}; for separate runs, add --alone",
+                      all.front(), other);
+  }
+  return all.front();
+}
+
 }  // namespace
 
 void warn(const std::vector<std::string>& warnings) {
@@ -56,22 +67,29 @@ void warn(const std::vector<std::string>& warnings) {
 }
 
 int run_command(Pipeline& pipeline, RunOptions options, bool quiet) {
+  options = resolved(options);
+  const bool first = options.network->rank() == 0;
   const MemoryVerdict memory = judge_memory(estimate_memory(pipeline, options.threads));
   if (!memory.fits) throw DataError("{}", memory.message);
-  if (!memory.message.empty()) warn({memory.message});
-  if (options.out.empty()) options.out = new_run_folder(pipeline.config().name);
+  if (first) warn(pipeline.warnings());
+  if (first && !memory.message.empty()) warn({memory.message});
+  if (first && options.out.empty()) options.out = new_run_folder(pipeline.config().name);
+  if (options.network->size() > 1) options.out = shared_folder(options.out, *options.network);
   options.stop = &stop_requested;
   std::signal(SIGINT, request_stop);
   std::signal(SIGTERM, request_stop);
   // A file past `ulimit -f` is then a failed write like any other.
   std::signal(SIGXFSZ, SIG_IGN);
   ProgressLine line(pipeline);
-  Report report(pipeline, options.out, resolved(options).threads);
-  options.on_progress = [&](const Progress& progress) {
-    if (!quiet) line.show(progress);
-    report.update(progress);
-  };
+  Report report(pipeline, options.out, options.threads * options.network->size());
+  if (first)
+    options.on_progress = [&](const Progress& progress) {
+      if (!quiet) line.show(progress);
+      report.update(progress);
+    };
   const RunResult result = run(pipeline, options);
+  const int stopped = stop_signal != 0 ? kSignalBase + stop_signal : kOutOfTime;
+  if (!first) return result.finished ? 0 : stopped;
   warn(result.warnings);
   if (!result.finished) {
     fmt::print(stderr, "Stopped after {}. To go on, repeat the command with --out {} --resume\n",
@@ -83,8 +101,7 @@ int run_command(Pipeline& pipeline, RunOptions options, bool quiet) {
     fmt::print(stderr, "This run had already finished.\n");
   }
   if (!quiet) fmt::print("{}", list_results(pipeline, options.out));
-  if (result.finished) return 0;
-  return stop_signal != 0 ? kSignalBase + stop_signal : kOutOfTime;
+  return result.finished ? 0 : stopped;
 }
 
 }  // namespace sparseflow::cli

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cli/launch.hpp"
 #include "pipeline/error.hpp"
 #include "pipeline/files.hpp"
 #include "pipeline/json.hpp"
@@ -11,14 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In a build folder it is beside the program; once installed, beside the program's folder.
 fs::path share_folder() {
-  const fs::path here = fs::canonical("/proc/self/exe").parent_path();
-  for (const fs::path& base : {here, here.parent_path()}) {
-    if (fs::exists(base / "share/sparseflow/configs")) return base / "share/sparseflow";
-  }
-  throw DataError("the shipped pipelines are not in {}; install sparseflow with cmake --install",
-                  (here.parent_path() / "share/sparseflow").string());
+  fs::path folder = installed("share/sparseflow");
+  if (fs::exists(folder / "configs")) return folder;
+  throw DataError("the shipped pipelines are not in {}; install sparseflow with ./dev install",
+                  folder.string());
 }
 
 std::map<std::string, fs::path> shipped() {

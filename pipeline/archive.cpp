@@ -160,12 +160,12 @@ void Archive::operator()(const std::string& name, Origin& origin) {
 }
 
 void Archive::operator()(const std::string& name, std::vector<Origin>& origins) {
-  if (since_format(2)) return contiguous(name, origins);
-  constexpr size_t kFirstFields = offsetof(Origin, clip);
+  if (since_format(3)) return contiguous(name, origins);
+  const size_t size = since_format(2) ? offsetof(Origin, turn) : offsetof(Origin, clip);
   const auto& source = stored(name);
-  origins.assign(source.size() / kFirstFields, {});
+  origins.assign(source.size() / size, {});
   for (size_t i = 0; i < origins.size(); ++i) {
-    std::memcpy(static_cast<void*>(&origins[i]), &source[i * kFirstFields], kFirstFields);
+    std::memcpy(static_cast<void*>(&origins[i]), &source[i * size], size);
   }
 }
 

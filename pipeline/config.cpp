@@ -187,7 +187,7 @@ const std::vector<Param>& setting_params() {
 
 Config parse_config(std::string_view text, const Registry& registry, const fs::path& base,
                     const std::vector<std::string>& overrides) {
-  return faultless(parse_draft("config", text, registry, base, overrides));
+  return faultless(parse_draft("", text, registry, base, overrides));
 }
 
 Config read_config(const fs::path& file, const Registry& registry,

@@ -9,18 +9,18 @@
 namespace sparseflow {
 namespace {
 
-/// Every `stride`th vector, `count` in all.
-VectorsPtr picked(const Vectors& vectors, size_t count, size_t stride) {
+/// Every `stride`th vector from `first` on, `count` in all.
+VectorsPtr picked(const Vectors& vectors, size_t first, size_t count, size_t stride) {
   Vectors part(count, vectors.values.shape(1));
-  for (size_t i = 0; i < count; ++i) part.copy_from(vectors, i * stride, i);
+  for (size_t i = 0; i < count; ++i) part.copy_from(vectors, first + i * stride, i);
   return share(std::move(part));
 }
 
-CodesPtr picked(const Codes& codes, size_t count, size_t stride) {
+CodesPtr picked(const Codes& codes, size_t first, size_t count, size_t stride) {
   Codes part;
-  part.samples = picked(*codes.samples, count, stride);
+  part.samples = picked(*codes.samples, first, count, stride);
   part.dictionary = codes.dictionary;
-  for (size_t i = 0; i < count * stride; i += stride) {
+  for (size_t i = first; i < first + count * stride; i += stride) {
     part.coefficients.append(codes.coefficients, i, i + 1);
     part.errors.push_back(codes.errors.at(i));
   }
@@ -48,14 +48,25 @@ size_t item_count(const Chunk& chunk) {
 }
 
 Chunk first_items(const Chunk& chunk, size_t count) {
-  if (count >= item_count(chunk)) return chunk;
-  if (const auto* vectors = std::get_if<VectorsPtr>(&chunk)) return picked(**vectors, count, 1);
-  return picked(*std::get<CodesPtr>(chunk), count, 1);
+  return items_between(chunk, 0, std::min(count, item_count(chunk)));
+}
+
+Chunk items_between(const Chunk& chunk, size_t begin, size_t end) {
+  if (end - begin == item_count(chunk)) return chunk;
+  if (const auto* vectors = std::get_if<VectorsPtr>(&chunk))
+    return picked(**vectors, begin, end - begin, 1);
+  return picked(*std::get<CodesPtr>(chunk), begin, end - begin, 1);
+}
+
+std::span<const Origin> origins_of(const Chunk& chunk) {
+  if (const auto* vectors = std::get_if<VectorsPtr>(&chunk)) return (*vectors)->origins;
+  if (const auto* codes = std::get_if<CodesPtr>(&chunk)) return (*codes)->samples->origins;
+  return {&std::get<FramePtr>(chunk)->origin, 1};
 }
 
 CodesPtr excerpt(const Codes& codes, size_t count) {
   const size_t rows = std::min(codes.coefficients.rows(), codes.errors.size());
-  return picked(codes, std::min(count, rows), std::max<size_t>(1, rows / count));
+  return picked(codes, 0, std::min(count, rows), std::max<size_t>(1, rows / count));
 }
 
 std::uint64_t hash_of(const Matrix& matrix) {

@@ -35,6 +35,9 @@ struct Origin {
   std::uint32_t width = 0;
   std::uint32_t size = 0;  ///< A patch's side, or 0 for a whole frame.
   std::uint32_t last = 0;  ///< 1 for the last vector that was cut from its frame.
+  /// The number of its frame, or run of loaded vectors, in the source's stream. Of N ranks, rank r
+  /// has the turns r, r + N and so on.
+  std::uint64_t turn = 0;
 };
 
 struct Frame {
@@ -101,6 +104,10 @@ size_t item_count(const Chunk& chunk);
 
 /// The first `count` items of a chunk; `count` is at least 1.
 Chunk first_items(const Chunk& chunk, size_t count);
+/// At least one item, and no more than there are.
+Chunk items_between(const Chunk& chunk, size_t begin, size_t end);
+
+std::span<const Origin> origins_of(const Chunk& chunk);
 
 /// Up to `count` of the codes, evenly spaced.
 CodesPtr excerpt(const Codes& codes, size_t count);

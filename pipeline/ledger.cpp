@@ -127,42 +127,78 @@ std::vector<Progress::Node> Ledger::progress() const {
   return nodes;
 }
 
-Ledger::Closing Ledger::close(const std::filesystem::path& out, double seconds) {
-  OutputFile metrics(out / "metrics.jsonl");
-  const auto copy_lines = [&metrics](Account& account) {
-    account.lines.commit();
-    std::ifstream lines(account.path);
-    Totals totals(account.node.type->figures);
-    std::string line;
-    for (std::uint64_t batch = 0; batch < account.used.batches; ++batch) {
-      if (!std::getline(lines, line)) throw DataError("cannot read {}", account.path.string());
-      totals.add(Json::parse(line));
-      metrics.append(line + "\n");
-    }
-    return totals;
-  };
-  Json summary{{"seconds", seconds}, {"nodes", Json::object()}};
-  std::vector<std::string> warnings;
+void Ledger::seal() {
   for (Account& account : accounts_) {
-    Json& entry = summary["nodes"][account.node.name];
-    entry = {{"items", account.used.items}, {"busy_seconds", account.now.total.seconds}};
-    account.now.items = account.used.items;
-    if (account.used.batches > 0) copy_lines(account).report(account.node.name, entry, warnings);
-    std::set<std::string> problems;
-    for (const Note& note : account.notes) {
-      if (note.items > account.used.items) continue;
+    if (account.used.batches > 0) account.lines.commit();
+  }
+}
+
+void Ledger::add_lines(const Parts& parts, OutputFile& metrics, Json& entry, Closing& closing) {
+  const NodeConfig& node = parts.front()->node;
+  Totals totals(node.type->figures);
+  std::vector<std::ifstream> files;
+  std::uint64_t batches = 0;
+  for (const Account* part : parts) {
+    files.emplace_back(part->path);
+    batches = std::max(batches, part->used.batches);
+  }
+  std::string line;
+  for (std::uint64_t batch = 0; batch < batches; ++batch) {
+    for (size_t rank = 0; rank < parts.size(); ++rank) {
+      if (batch >= parts[rank]->used.batches) continue;
+      if (!std::getline(files[rank], line))
+        throw DataError("cannot read {}", parts[rank]->path.string());
+      Json json = Json::parse(line);
+      totals.add(json);
+      json["rank"] = rank;
+      metrics.append((parts.size() > 1 ? json_text(json) : line) + "\n");
+    }
+  }
+  if (batches > 0) totals.report(node.name, entry, closing.warnings);
+}
+
+void Ledger::add_notes(const Parts& parts, Json& entry, Closing& closing) {
+  std::set<std::string> problems;
+  for (const Account* part : parts) {
+    for (const Note& note : part->notes) {
+      if (note.items > part->used.items) continue;
       const Json value = Json::parse(note.json);
       if (!note.problem) {
         entry[note.key] = value;
       } else if (problems.insert(note.key + note.json).second) {
         entry[note.key].push_back(value);
-        warnings.push_back(fmt::format("{}: {} {}", node_context(account.node.name), note.key,
-                                       value.is_string() ? value.get<std::string>() : note.json));
+        closing.warnings.push_back(
+            fmt::format("{}: {} {}", node_context(part->node.name), note.key,
+                        value.is_string() ? value.get<std::string>() : note.json));
       }
     }
   }
+}
+
+Ledger::Closing Ledger::close(const std::filesystem::path& out, double seconds,
+                              const std::deque<Ledger>& others, const std::vector<bool>& divided) {
+  OutputFile metrics(out / "metrics.jsonl");
+  Closing closing;
+  Json summary{{"seconds", seconds}, {"nodes", Json::object()}};
+  if (!others.empty()) summary["ranks"] = others.size() + 1;
+  for (size_t node = 0; node < accounts_.size(); ++node) {
+    Account& own = accounts_[node];
+    Parts parts{&own};
+    own.now.items = own.used.items;
+    for (size_t i = 0; divided[node] && i < others.size(); ++i) {
+      const Account& part = *parts.emplace_back(&others[i].accounts_[node]);
+      own.now.items += part.used.items;
+      own.now.total.items += part.now.total.items;
+      own.now.total.seconds += part.now.total.seconds;
+    }
+    Json& entry = summary["nodes"][own.node.name];
+    entry = {{"items", own.now.items}, {"busy_seconds", own.now.total.seconds}};
+    add_lines(parts, metrics, entry, closing);
+    add_notes(parts, entry, closing);
+  }
   metrics.commit();
-  return {json_text(summary, 2), warnings};
+  closing.summary = json_text(summary, 2);
+  return closing;
 }
 
 void Ledger::persist(Archive& archive) {

@@ -6,6 +6,7 @@
 #include "pipeline/config.hpp"
 #include "pipeline/files.hpp"
 #include "pipeline/graph/messages.hpp"
+#include "pipeline/json.hpp"
 #include "pipeline/progress.hpp"
 
 namespace sparseflow {
@@ -33,8 +34,12 @@ class Ledger {
     std::string summary;
     std::vector<std::string> warnings;  ///< Those that the figures call for.
   };
-  /// Writes `metrics.jsonl`.
-  Closing close(const std::filesystem::path& out, double seconds);
+  /// Ends the files of lines.
+  void seal();
+  /// Writes `metrics.jsonl`, once sealed. The nodes that are `divided` add up their counts and
+  /// lines with those of the `others`, which are the further ranks' ledgers.
+  Closing close(const std::filesystem::path& out, double seconds, const std::deque<Ledger>& others,
+                const std::vector<bool>& divided);
   void persist(Archive& archive);
 
  private:
@@ -59,6 +64,10 @@ class Ledger {
     Progress::Node now;
     std::deque<Note> notes;
   };
+
+  using Parts = std::vector<const Account*>;
+  static void add_lines(const Parts& parts, OutputFile& metrics, Json& entry, Closing& closing);
+  static void add_notes(const Parts& parts, Json& entry, Closing& closing);
 
   mutable std::mutex mutex_;
   std::deque<Account> accounts_;

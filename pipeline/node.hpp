@@ -17,6 +17,8 @@
 
 namespace sparseflow {
 
+class Team;
+
 /// The names that an `Origin` indexes.
 struct Catalog {
   std::vector<std::string> files;
@@ -44,7 +46,7 @@ struct Stream {
   size_t group_size = 1;
   /// About how many items will come, or a learner or sink will take; NaN if that is unknown.
   double items = NAN;
-  double per_frame = 1;  ///< About how many of them stem from one frame or loaded vector.
+  double per_turn = 1;  ///< About how many of them have one `Origin::turn`.
   std::shared_ptr<const Catalog> catalog;
   bool brightness = true;  ///< False once a filter has taken the pixels off the scale of 0..1.
   std::string cut_by;      ///< The type of the node that cut the vectors from frames, if one did.
@@ -64,7 +66,7 @@ struct Stream {
   /// Says that about this many items come for each one of the input.
   void multiply_items(double factor) {
     items *= factor;
-    per_frame *= factor;
+    per_turn *= factor;
   }
   /// The bytes of the first frame, or of a vector.
   double item_bytes() const {
@@ -83,6 +85,15 @@ struct Footprint {
   double job = 0;       ///< Bytes for each call while it runs.
   double bound = 0;     ///< A coder's bytes for each dictionary that it is bound to.
   double buffered = 0;  ///< The most items of its input that it holds.
+};
+
+/// How a node works when a run has several ranks.
+enum class Spread {
+  none,     ///< It cannot. This is the default for a `Stateful` node.
+  local,    ///< On its rank's items alone. This is the default for all others.
+  deals,    ///< From the whole stream, it gives only its rank's turns. Sources do this.
+  meets,    ///< It meets the other ranks once, before its first output.
+  gathers,  ///< A sink that gets all ranks' items, on the first. Codes come without a dictionary.
 };
 
 /// What a node's constructor works from. The constructor checks its input, opens what it reads and
@@ -112,6 +123,8 @@ struct Setup {
   /// What is allowed but probably not meant; shown before the run.
   std::vector<std::string> warnings;
   Footprint memory;
+  std::optional<Spread> spread;
+  std::string undivided;  ///< For `Spread::none`: what cannot be divided, if not its whole type.
 
   Params& params() { return step.params; }
   /// What is in `kept`, which `make()` gives the first time.
@@ -162,6 +175,8 @@ class Transform : public Node {
 /// each `push` and after `finish`, `pull` is called until it returns nothing.
 class Stateful : public Node {
  public:
+  /// Called before all else, if the run has several ranks and this node is to do its part.
+  virtual void join(Team& /*team*/) {}
   /// Called first, with the folder that is the node's to create and write in.
   virtual void begin(const std::filesystem::path& /*folder*/) {}
   virtual void push(const Chunk& /*input*/) {}
@@ -205,6 +220,16 @@ class Learner : public DictionarySource {
   /// Makes the first dictionary. A short stream gives fewer samples than were asked for.
   virtual void start(const Vectors& samples) = 0;
   virtual Figures learn(const Codes& batch) = 0;
+  /// For several ranks: if all that it learns from a batch is a sum over the samples, how many
+  /// values that has. The ranks then exchange those where the codes would be more.
+  virtual size_t summary_size() const { return 0; }
+  /// Fills `sums`, which are zeros.
+  virtual void summarize(const Codes& /*batch*/, std::span<float> /*sums*/) const {}
+  /// `learn`, given the sums over all `samples` and a few of their codes.
+  virtual Figures learn_summed(const Codes& few, size_t /*samples*/,
+                               std::span<const float> /*sums*/) {
+    return learn(few);
+  }
   /// The share of its recent codes in which each group was active, if it keeps count.
   virtual std::vector<double> usage() const { return {}; }
   /// True once no further batch can matter, which ends the loop if nothing else reads its codes.

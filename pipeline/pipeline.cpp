@@ -1,6 +1,7 @@
 #include "pipeline/pipeline.hpp"
 
 #include "pipeline/json.hpp"
+#include "pipeline/team/division.hpp"
 
 namespace sparseflow {
 namespace {
@@ -19,8 +20,9 @@ void inherit(const NodeType& type, const Step& model, Params& params) {
 
 }  // namespace
 
-Pipeline::Pipeline(Config config)
-    : config_(std::move(config)),
+Pipeline::Pipeline(Config config, size_t ranks)
+    : ranks_(ranks),
+      config_(std::move(config)),
       plan_(make_plan(config_, config_.faults)),
       setups_(config_.nodes.size()),
       nodes_(config_.nodes.size()),
@@ -34,6 +36,7 @@ Pipeline::Pipeline(Config config)
     if (!opened) nodes_[node].reset();
   }
   config_.faults.raise();
+  if (ranks_ > 1) divide(plan_, setups_);
 }
 
 bool Pipeline::can_open(size_t node) const {
@@ -140,6 +143,8 @@ void Pipeline::create(size_t node, Setup setup) {
   nodes_[node] = construct(node, setup);
   serial_[node] = dynamic_cast<const Transform*>(nodes_[node].get()) == nullptr &&
                   dynamic_cast<const Coder*>(nodes_[node].get()) == nullptr;
+  const bool has_state = dynamic_cast<const Stateful*>(nodes_[node].get()) != nullptr;
+  if (!setup.spread) setup.spread = has_state ? Spread::none : Spread::local;
   config_.nodes[node].params = setup.step.params;
   setups_[node] = std::move(setup);
 }

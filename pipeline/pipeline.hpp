@@ -8,7 +8,15 @@ namespace sparseflow {
 class Pipeline {
  public:
   /// Throws a ConfigError or a DataError with a line for each fault, which names the node.
-  explicit Pipeline(Config config);
+  /// With several `ranks`, each of them opens the same config.
+  explicit Pipeline(Config config, size_t ranks = 1);
+
+  size_t ranks() const { return ranks_; }
+  /// Whether each rank counts only its own part of the node's items. A learner counts them all.
+  bool adds_up(size_t node) const {
+    return plan_.ever_divided(node) && output(node).kind != Kind::dictionary;
+  }
+  Spread spread(size_t node) const { return setups_[node].spread.value_or(Spread::none); }
 
   /// With the values that nodes worked out when they opened.
   const Config& config() const { return config_; }
@@ -34,6 +42,7 @@ class Pipeline {
   std::unique_ptr<Node> construct(size_t node, Setup& setup) const;
   void create(size_t node, Setup setup);
 
+  size_t ranks_;
   Config config_;
   Plan plan_;
   std::vector<Setup> setups_;

@@ -179,6 +179,10 @@ class Planner {
 
 }  // namespace
 
+bool Plan::ever_divided(size_t node) const {
+  return std::ranges::any_of(divided, [&](const auto& stage) { return stage.contains(node); });
+}
+
 std::vector<size_t> Plan::chain(size_t node) const {
   std::vector<size_t> chain{node};
   while (const auto input = nodes[chain.front()].input) chain.insert(chain.begin(), *input);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "pipeline/config.hpp"
 
 namespace sparseflow {
@@ -23,7 +25,10 @@ struct Plan {
   std::vector<size_t> order;
   /// Each stage's nodes in that order, with the ones that it replays.
   std::vector<std::vector<size_t>> stages;
+  /// On several ranks: each stage's nodes that see only their rank's turns.
+  std::vector<std::set<size_t>> divided;
 
+  bool ever_divided(size_t node) const;
   /// A node and those above it, from the source down.
   std::vector<size_t> chain(size_t node) const;
 };

@@ -41,7 +41,8 @@ Forecast forecast(const Pipeline& pipeline, const Progress& progress) {
     for (const size_t consumer : plan.nodes[*node].consumers) {
       if (std::isnan(shares[consumer]) || shares[consumer] < below) below = shares[consumer];
     }
-    const double expected = pipeline.output(*node).items;
+    const double expected =
+        pipeline.output(*node).items / (pipeline.adds_up(*node) ? pipeline.ranks() : 1);
     const double own = now.items >= expected ? 1 : now.items / expected;
     shares[*node] = std::fmax(own, below);
     if (now.recent.items == 0) continue;

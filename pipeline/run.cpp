@@ -3,44 +3,37 @@
 #include <algorithm>
 #include <chrono>
 
-#include "pipeline/graph/stage.hpp"
-#include "pipeline/held_out.hpp"
 #include "pipeline/ledger.hpp"
 #include "pipeline/memory.hpp"
-#include "pipeline/run_folder.hpp"
+#include "pipeline/stage_builder.hpp"
 #include "pipeline/ticker.hpp"
 
 namespace sparseflow {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// Takes a pipeline through its stages, pausing each for checkpoints.
 class Runner final : graph::Supervisor {
  public:
-  Runner(Pipeline& pipeline, const RunOptions& options, const RunFolder& folder)
+  Runner(Pipeline& pipeline, const RunOptions& options, RunFolder& folder, Network& network)
       : pipeline_(pipeline),
         options_(options),
         folder_(folder),
-        ledger_(pipeline.config(), folder.scratch()),
-        learned_(pipeline.config().nodes.size()),
-        used_(learned_.size()) {
-    for (size_t node = 0; node < learned_.size(); ++node) {
-      const auto* source = dynamic_cast<const DictionarySource*>(&pipeline.node(node));
-      const bool loads = source != nullptr && !pipeline.plan().nodes[node].input;
-      loaded_.push_back(loads ? source->dictionary() : nullptr);
+        team_(network),
+        ledger_(pipeline.config(), folder.scratch(network.rank())),
+        dictionaries_(pipeline.config().nodes.size()),
+        builder_(pipeline, folder, team_, options.window, dictionaries_, *this) {
+    for (size_t node = 0; node < dictionaries_.size(); ++node) {
+      if (loads(node))
+        dictionaries_[node] = dynamic_cast<DictionarySource&>(pipeline.node(node)).dictionary();
     }
   }
 
   RunResult run() {
-    std::optional<Archive> checkpoint;
-    if (options_.resume && fs::exists(folder_.checkpoint())) {
-      checkpoint = Archive::read(folder_.checkpoint());
-      persist_run(*checkpoint);
-      shown_stage_ = stage_;
-    }
+    checkpoint_ = folder_.load_checkpoint();
+    if (checkpoint_) persist_run(*checkpoint_);
+    shown_stage_ = stage_;
     try {
-      if (run_stages(checkpoint)) return finish();
+      if (run_stages()) return finish();
     } catch (const std::exception& error) {
       Progress failed = progress(Progress::State::failed);
       failed.error = error.what();
@@ -53,27 +46,79 @@ class Runner final : graph::Supervisor {
 
  private:
   /// False if the run must stop before their end.
-  bool run_stages(std::optional<Archive>& checkpoint) {
+  bool run_stages() {
     std::optional<Ticker> ticker;
     if (options_.on_progress)
       ticker.emplace([this] { try_to_show(progress(Progress::State::running)); });
     for (; stage_ < pipeline_.plan().stages.size(); ++stage_) {
-      const std::vector<size_t>& members = pipeline_.plan().stages[stage_];
-      held_out_.clear();
-      for (const size_t node : members) hold_out(node);
+      if (!gathering_) {
+        builder_.hold_out(stage_);
+        graph::Stage stage;
+        builder_.build(stage, stage_);
+        begin_stage();
+        if (!run_stage(stage)) return false;
+        for (const auto& entry : builder_.held_out()) score(entry.first, *entry.second);
+      }
+      gathering_ = true;
       graph::Stage stage;
-      build(stage, members, *this);
-      begin_stage(members, checkpoint.has_value());
-      if (checkpoint) persist_stage(*std::exchange(checkpoint, std::nullopt), stage);
+      builder_.build_gathering(stage, stage_);
       if (!run_stage(stage)) return false;
-      for (const auto& entry : held_out_) score(entry.first, *entry.second);
+      gathering_ = false;
     }
     return true;
   }
 
+  /// False if the run must stop before the stage has ended.
+  bool run_stage(graph::Stage& stage) {
+    if (checkpoint_) persist_stage(*checkpoint_, stage);
+    checkpoint_.reset();
+    const auto& gates = stage.gates();
+    while (true) {
+      next_checkpoint_ = elapsed() + pipeline_.config().settings.number("checkpoint_seconds");
+      pausing_ = progressed_ = false;
+      stage.run();
+      if (const std::scoped_lock lock(mutex_); error_) std::rethrow_exception(error_);
+      const auto open = std::ranges::find_if_not(gates, &graph::Gate::stopped);
+      if (open != gates.end() && !pausing_)
+        throw std::logic_error("the graph stalled at " + node_context((*open)->name()));
+      const Team::Halt halt = team_.muster(
+          {open == gates.end(), must_stop(), std::ranges::any_of(gates, &graph::Gate::troubled)});
+      if (halt.ended) return true;
+      // With an error on its way down, the last good checkpoint stays.
+      if (halt.troubled) continue;
+
+      Archive checkpoint;
+      persist_run(checkpoint);
+      persist_stage(checkpoint, stage);
+      folder_.save_checkpoint(checkpoint);
+      if (!halt.stop) continue;
+      for (const auto& gate : gates) {
+        if (!gate->stopped()) gate->driver().write_unfinished();
+      }
+      return false;
+    }
+  }
+
+  /// The summary gets the held-out figure of the finished dictionary.
+  void score(size_t coder, const Vectors& held_out) {
+    const DictionaryPtr dictionary =
+        dictionaries_[pipeline_.plan().nodes[coder].dictionary.value_or(0)];
+    const Figures figures = with_context(node_context(name_of(coder)), [&] {
+      return dynamic_cast<Coder&>(pipeline_.node(coder)).bind(dictionary)(held_out).figures;
+    });
+    ledger_.note({.node = coder},
+                 {pipeline_.config().nodes[coder].type->figures.back().name, figures.at(0)});
+  }
+
   RunResult finish() {
+    ledger_.seal();
+    const std::deque<Ledger> others = collect_ledgers();
     const double seconds = total_seconds();
-    Ledger::Closing closing = ledger_.close(options_.out, seconds);
+    if (team_.rank() > 0) return {.finished = true, .seconds = seconds};
+    std::vector<bool> divided;
+    for (size_t node = 0; node < dictionaries_.size(); ++node)
+      divided.push_back(pipeline_.adds_up(node));
+    Ledger::Closing closing = ledger_.close(options_.out, seconds, others, divided);
     Progress last = progress(Progress::State::finished);
     last.summary = closing.summary;
     show(last);
@@ -81,8 +126,60 @@ class Runner final : graph::Supervisor {
     return {.finished = true, .seconds = seconds, .warnings = std::move(closing.warnings)};
   }
 
-  void begin_stage(const std::vector<size_t>& members, bool resumed) {
-    ledger_.begin_stage(members, resumed);
+  /// Gives the first rank those of the others.
+  std::deque<Ledger> collect_ledgers() {
+    if (team_.rank() > 0) {
+      Archive own;
+      own("ledger", ledger_);
+      own.write(folder_.scratch(team_.rank()) / "ledger");
+    }
+    team_.network().gather("");
+    std::deque<Ledger> others;
+    for (size_t rank = 1; team_.rank() == 0 && rank < team_.size(); ++rank) {
+      Archive::read(folder_.scratch(rank) / "ledger")(
+          "ledger", others.emplace_back(pipeline_.config(), folder_.scratch(rank)));
+    }
+    return others;
+  }
+
+  const std::string& name_of(size_t node) const { return pipeline_.config().nodes[node].name; }
+  bool loads(size_t node) const {
+    return pipeline_.output(node).kind == Kind::dictionary && !pipeline_.plan().nodes[node].input;
+  }
+  double elapsed() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin_).count();
+  }
+  double total_seconds() const { return earlier_seconds_ + elapsed(); }
+  bool must_stop() const {
+    return elapsed() >= options_.max_seconds || (options_.stop != nullptr && *options_.stop);
+  }
+
+  bool pausing() override {
+    if (team_.interrupted() || (progressed_ && (elapsed() >= next_checkpoint_ || must_stop())))
+      pausing_ = true;
+    return pausing_;
+  }
+
+  void record(const graph::Mark& mark, const graph::Outcome& outcome) override {
+    if (builder_.counts(mark.node)) ledger_.record(mark, outcome);
+    progressed_ = true;
+    if (!outcome.snapshot) return;
+    const std::scoped_lock lock(mutex_);
+    dictionaries_[mark.node] = outcome.snapshot;
+    if (options_.on_dictionary) options_.on_dictionary(name_of(mark.node), outcome.snapshot);
+  }
+
+  void arrive(const graph::End& end) override {
+    graph::Trail trail = end.trail;
+    std::erase_if(trail, [this](const graph::Mark& mark) { return !builder_.counts(mark.node); });
+    ledger_.confirm(trail);
+    const std::scoped_lock lock(mutex_);
+    if (end.error && !error_) error_ = end.error;
+    if (error_) pausing_ = true;
+  }
+
+  void begin_stage() {
+    ledger_.begin_stage(pipeline_.plan().stages[stage_], checkpoint_.has_value());
     const std::scoped_lock lock(mutex_);
     shown_stage_ = stage_;
     stage_begin_ = elapsed();
@@ -97,7 +194,7 @@ class Runner final : graph::Supervisor {
     now.stage = shown_stage_;
     now.stage_seconds = elapsed() - stage_begin_;
     for (size_t node = 0; node < now.nodes.size(); ++node)
-      now.nodes[node].dictionary = given_by(node);
+      now.nodes[node].dictionary = dictionaries_[node];
     return now;
   }
 
@@ -114,144 +211,19 @@ class Runner final : graph::Supervisor {
     }
   }
 
-  double elapsed() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin_).count();
-  }
-  double total_seconds() const { return earlier_seconds_ + elapsed(); }
-  bool must_stop() const {
-    return elapsed() >= options_.max_seconds || (options_.stop != nullptr && *options_.stop);
-  }
-
-  bool pausing() override {
-    if (progressed_ && (elapsed() >= next_checkpoint_ || must_stop())) pausing_ = true;
-    return pausing_;
-  }
-
-  void record(const graph::Mark& mark, const graph::Outcome& outcome) override {
-    ledger_.record(mark, outcome);
-    progressed_ = true;
-    if (!outcome.snapshot) return;
-    const std::scoped_lock lock(mutex_);
-    learned_[mark.node] = outcome.snapshot;
-    if (options_.on_dictionary) options_.on_dictionary(name_of(mark.node), outcome.snapshot);
-  }
-
-  void arrive(const graph::End& end) override {
-    ledger_.confirm(end.trail);
-    const std::scoped_lock lock(mutex_);
-    if (end.error && !error_) error_ = end.error;
-    if (error_) pausing_ = true;
-  }
-
-  /// The dictionary that a node has loaded, or has learned so far.
-  const DictionaryPtr& given_by(size_t node) const {
-    return loaded_[node] ? loaded_[node] : learned_[node];
-  }
-  DictionaryPtr dictionary_of(size_t coder) const {
-    return given_by(*pipeline_.plan().nodes[coder].dictionary);
-  }
-
-  std::unique_ptr<graph::Driver> make_driver(size_t node) {
-    const Plan::Links& links = pipeline_.plan().nodes[node];
-    const NodeConfig& config = pipeline_.config().nodes[node];
-    graph::Coding coding;
-    if (links.feeds_dictionary) {
-      coding.start_samples =
-          dynamic_cast<Learner&>(pipeline_.node(*links.dictionary)).start_samples();
-    } else if (links.dictionary) {
-      coding.fixed = dictionary_of(node);
-    }
-    coding.only_reader = links.input && pipeline_.plan().nodes[*links.input].consumers.size() == 1;
-    if (held_out_.contains(node)) coding.held_out = held_out_[node];
-    return with_context(node_context(config.name), [&] {
-      return graph::make_driver(pipeline_.node(node), config.params, links.output != Kind::none,
-                                coding, options_.out / config.name);
-    });
-  }
-
-  /// `tail` is a further consumer of the last member.
-  void build(graph::Stage& stage, const std::vector<size_t>& members, graph::Supervisor& supervisor,
-             std::optional<size_t> tail = {}) {
-    for (const size_t node : members) {
-      if (used_[node]) pipeline_.reopen(node);
-      used_[node] = true;
-      const Plan::Links& links = pipeline_.plan().nodes[node];
-      std::vector<size_t> consumers;
-      std::ranges::copy_if(links.consumers, std::back_inserter(consumers),
-                           [&](size_t other) { return std::ranges::count(members, other) > 0; });
-      if (tail && node == members.back()) consumers.push_back(*tail);
-      stage.add(node, links.input,
-                std::make_unique<graph::Gate>(node, name_of(node), make_driver(node), !links.input,
-                                              consumers, options_.window, supervisor),
-                pipeline_.waits(node));
-    }
-  }
-
-  const std::string& name_of(size_t node) const { return pipeline_.config().nodes[node].name; }
-
-  void hold_out(size_t coder) {
-    const auto source = pipeline_.plan().nodes[coder].validate;
-    if (!source) return;
-    HeldOut collector(*this);
-    graph::Stage stage;
-    build(stage, pipeline_.plan().chain(*source), collector, HeldOut::kNode);
-    stage.add(HeldOut::kNode, source,
-              std::make_unique<graph::Gate>(HeldOut::kNode, name_of(coder),
-                                            graph::make_driver(collector, {}, false, {}, {}), false,
-                                            std::vector<size_t>(), options_.window, collector),
-              false);
-    stage.run();
-    held_out_[coder] =
-        with_context(node_context(name_of(coder)), [&] { return collector.vectors(); });
-  }
-
-  /// The summary gets the held-out figure of the finished dictionary.
-  void score(size_t coder, const Vectors& held_out) {
-    const Figures figures = with_context(node_context(name_of(coder)), [&] {
-      return dynamic_cast<Coder&>(pipeline_.node(coder))
-          .bind(dictionary_of(coder))(held_out)
-          .figures;
-    });
-    ledger_.note({.node = coder},
-                 {pipeline_.config().nodes[coder].type->figures.back().name, figures.at(0)});
-  }
-
-  /// False if the run must stop before the stage has ended.
-  bool run_stage(graph::Stage& stage) {
-    const auto& gates = stage.gates();
-    while (true) {
-      next_checkpoint_ = elapsed() + pipeline_.config().settings.number("checkpoint_seconds");
-      pausing_ = progressed_ = false;
-      stage.run();
-      if (const std::scoped_lock lock(mutex_); error_) std::rethrow_exception(error_);
-      const auto open = std::ranges::find_if_not(gates, &graph::Gate::stopped);
-      if (open == gates.end()) return true;
-      if (!pausing_)
-        throw std::logic_error("the graph stalled at " + node_context((*open)->name()));
-      // With an error on its way down, the last good checkpoint stays.
-      if (std::ranges::any_of(gates, &graph::Gate::troubled)) continue;
-
-      Archive checkpoint;
-      persist_run(checkpoint);
-      persist_stage(checkpoint, stage);
-      checkpoint.write(folder_.checkpoint());
-      if (!must_stop()) continue;
-      for (const auto& gate : gates) {
-        if (!gate->stopped()) gate->driver().write_unfinished();
-      }
-      return false;
-    }
-  }
-
   void persist_run(Archive& archive) {
     double seconds = total_seconds();
     archive("seconds", seconds);
     if (archive.loading()) earlier_seconds_ = seconds;
     archive("stage", stage_);
+    if (archive.since_format(3)) archive("gathering", gathering_);
     archive("ledger", ledger_);
-    archive("learned", learned_);
-    for (size_t node = 0; node < learned_.size(); ++node) {
-      persist_loaded(archive, node);
+    for (size_t node = 0; node < dictionaries_.size(); ++node) {
+      if (loads(node)) {
+        persist_loaded(archive, node);
+      } else {
+        archive(fmt::format("learned/{}", node), dictionaries_[node]);
+      }
       if (!archive.since_format(2)) continue;
       Archive kept = archive.child("kept/" + name_of(node));
       with_context(node_context(name_of(node)), [&] { pipeline_.node(node).persist_kept(kept); });
@@ -260,14 +232,12 @@ class Runner final : graph::Supervisor {
 
   /// A loaded dictionary is not saved, so it must be the same again.
   void persist_loaded(Archive& archive, size_t node) const {
-    if (!loaded_[node]) return;
-    const std::string& name = name_of(node);
-    const std::uint64_t hash = hash_of(loaded_[node]->atoms);
+    const std::uint64_t hash = hash_of(dictionaries_[node]->atoms);
     std::uint64_t saved = hash;
-    archive("loaded/" + name, saved);
+    archive("loaded/" + name_of(node), saved);
     if (saved != hash) {
       throw DataError("{}: the dictionary in {} has changed since the run first read it",
-                      node_context(name), pipeline_.output(node).source);
+                      node_context(name_of(node)), pipeline_.output(node).source);
     }
   }
 
@@ -280,13 +250,14 @@ class Runner final : graph::Supervisor {
 
   Pipeline& pipeline_;
   const RunOptions& options_;
-  const RunFolder& folder_;
+  RunFolder& folder_;
+  Team team_;
   Ledger ledger_;
+  std::deque<DictionaryPtr> dictionaries_;  ///< What each node has loaded, or learned so far.
+  StageBuilder builder_;
+  std::optional<Archive> checkpoint_;  ///< Until its stage has been restored.
   size_t stage_ = 0;
-  std::deque<DictionaryPtr> learned_;  ///< Each learner's latest snapshot.
-  std::vector<DictionaryPtr> loaded_;
-  std::vector<bool> used_;                 ///< Nodes that an earlier stage has run.
-  std::map<size_t, VectorsPtr> held_out_;  ///< By coder, for this stage.
+  bool gathering_ = false;
 
   std::chrono::steady_clock::time_point begin_ = std::chrono::steady_clock::now();
   double earlier_seconds_ = 0;
@@ -300,24 +271,53 @@ class Runner final : graph::Supervisor {
   std::exception_ptr error_;
 };
 
+/// Throws unless every rank has the same config, and finds the same input.
+void check_alike(const Pipeline& pipeline, Network& network) {
+  if (network.size() != pipeline.ranks()) {
+    throw ConfigError("the pipeline was opened for {} rank(s), but runs on {}", pipeline.ranks(),
+                      network.size());
+  }
+  if (network.size() == 1) return;
+  std::uint64_t hash = stable_hash(pipeline.config().text());
+  for (const size_t node : pipeline.plan().order) {
+    const Stream& stream = pipeline.output(node);
+    if (pipeline.plan().nodes[node].input || !stream.catalog) continue;
+    hash = stable_hash(fmt::format("{} {}", stream.items, stream.item_bytes()), hash);
+    for (const std::string& file : stream.catalog->files) hash = stable_hash(file, hash);
+  }
+  const std::vector<std::string> all = network.gather(std::to_string(hash));
+  const auto other = std::ranges::adjacent_find(all, std::not_equal_to());
+  if (other == all.end()) return;
+  throw ConfigError(
+      "rank {} has another config or other input files than rank 0; for separate runs, add --alone",
+      other - all.begin() + 1);
+}
+
 }  // namespace
 
 RunOptions resolved(RunOptions options) {
-  if (options.threads == 0) options.threads = available_threads();
+  if (options.threads == 0) {
+    // Ranks that are not bound to cores of their own share the machine's.
+    const size_t ranks = options.network != nullptr ? options.network->neighbors() : 1;
+    options.threads =
+        std::clamp<size_t>(std::thread::hardware_concurrency() / ranks, 1, available_threads());
+  }
   if (options.window == 0) options.window = options.threads + 2;
   return options;
 }
 
 RunResult run(Pipeline& pipeline, const RunOptions& options) {
-  const MemoryVerdict memory = judge_memory(estimate_memory(pipeline, options.threads));
+  const RunOptions all = resolved(options);
+  const MemoryVerdict memory = judge_memory(estimate_memory(pipeline, all.threads));
   if (!memory.fits) throw DataError("{}", memory.message);
-  const RunFolder folder(options.out, pipeline.config(), options.resume);
+  Network alone;
+  Network& network = options.network != nullptr ? *options.network : alone;
+  check_alike(pipeline, network);
+  RunFolder folder(options.out, pipeline.config(), options.resume, network);
   RunResult result{.finished = true};
-  if (!folder.finished()) {
-    const RunOptions all = resolved(options);
-    with_threads(all.threads, [&] { result = Runner(pipeline, all, folder).run(); });
-  }
-  if (result.finished) fs::remove_all(folder.scratch());
+  if (!folder.finished())
+    with_threads(all.threads, [&] { result = Runner(pipeline, all, folder, network).run(); });
+  if (result.finished && network.rank() == 0) std::filesystem::remove_all(folder.scratch(0));
   return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include "pipeline/pipeline.hpp"
 #include "pipeline/progress.hpp"
+#include "pipeline/team/network.hpp"
 
 namespace sparseflow {
 
@@ -25,6 +26,8 @@ struct RunOptions {
   /// Called with each dictionary that a learner makes, from any thread, one call at a time. That
   /// learner waits for it.
   std::function<void(const std::string& learner, const DictionaryPtr&)> on_dictionary{};
+  /// The ranks that share the run. After an error on one, the caller must `abort` the others.
+  Network* network = nullptr;
 };
 
 /// With the threads and the window that a run would use.

@@ -8,7 +8,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const fs::path& created(const fs::path& folder) {
+constexpr const char* kConfigFile = "config.json";
+
+fs::path created(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw DataError("cannot create the folder {}: {}", folder.string(), error.message());
@@ -56,25 +58,73 @@ void check_same_config(const fs::path& file, const Config& config) {
 
 }  // namespace
 
-RunFolder::RunFolder(fs::path path, const Config& config, bool resume)
-    : path_(std::move(path)), lock_(created(path_)) {
-  if (!lock_.try_lock()) throw ConfigError("another run is writing to {}", path_.string());
-  const fs::path config_file = path_ / "config.json";
+RunFolder::RunFolder(const fs::path& out, const Config& config, bool resume, Network& network)
+    : out_(out), network_(network) {
+  if (network.rank() == 0) claim(config, resume);
+  finished_ = !network.gather(finished_ ? "finished" : "").front().empty();
+  if (network.rank() == 0 || finished_) return;
+  if (!fs::exists(out_ / kConfigFile)) {
+    throw DataError("the first rank's folder {} is not here; all ranks must share it",
+                    out_.string());
+  }
+  claim(config, true);
+}
+
+void RunFolder::claim(const Config& config, bool resume) {
+  if (!lock_.emplace(created(path())).try_lock())
+    throw ConfigError("another run is writing to {}", out_.string());
+  const fs::path config_file = path() / kConfigFile;
   const bool holds_run = fs::exists(config_file);
   if (resume && holds_run) {
     check_same_config(config_file, config);
-    if (!finished()) write_file(config_file, config.text());  // With what may change.
-    return;
+    finished_ = fs::exists(path() / kSummaryFile);
+  } else {
+    // A run that was killed while writing its first file.
+    if (resume) fs::remove(config_file.string() + ".partial");
+    if (!fs::is_empty(path())) {
+      throw ConfigError("the folder {} is not empty; choose another with --out{}", path().string(),
+                        holds_run ? ", or continue its run with --resume" : "");
+    }
   }
-  // A run that was killed while writing its first file.
-  if (resume) fs::remove(path_ / "config.json.partial");
-  if (!fs::is_empty(path_)) {
-    throw ConfigError("the folder {} is not empty; choose another with --out{}", path_.string(),
-                      holds_run ? ", or continue its run with --resume" : "");
-  }
-  write_file(config_file, config.text());
+  if (!finished_) write_file(config_file, config.text());
 }
 
-bool RunFolder::finished() const { return fs::exists(path_ / kSummaryFile); }
+fs::path RunFolder::path_of(size_t rank) const {
+  return rank == 0 ? out_ : out_ / kScratchFolder / fmt::format("rank.{}", rank);
+}
+
+/// The first rank's file is written last, and says which of two files is each other rank's.
+fs::path RunFolder::checkpoint_file() const {
+  const size_t rank = network_.rank();
+  return scratch(rank) / (rank == 0 ? "state" : fmt::format("state.{}", checkpoints_ % 2));
+}
+
+std::optional<Archive> RunFolder::load_checkpoint() {
+  std::optional<Archive> archive;
+  if (network_.rank() == 0 && fs::exists(checkpoint_file())) {
+    archive = Archive::read(checkpoint_file());
+    size_t ranks = 1;
+    if (archive->since_format(3)) {
+      (*archive)("ranks", ranks);
+      (*archive)("checkpoints", checkpoints_);
+    }
+    if (ranks != network_.size()) {
+      throw ConfigError("cannot resume: the run in {} has {} rank(s), but now there are {}",
+                        out_.string(), ranks, network_.size());
+    }
+  }
+  checkpoints_ = std::stoull(network_.gather(std::to_string(checkpoints_)).front());
+  if (network_.rank() > 0 && checkpoints_ > 0) archive = Archive::read(checkpoint_file());
+  return archive;
+}
+
+void RunFolder::save_checkpoint(Archive& archive) {
+  size_t ranks = network_.size();
+  archive("ranks", ranks);
+  archive("checkpoints", ++checkpoints_);
+  if (network_.rank() > 0) archive.write(checkpoint_file());
+  network_.gather("");
+  if (network_.rank() == 0) archive.write(checkpoint_file());
+}
 
 }  // namespace sparseflow

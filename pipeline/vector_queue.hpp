@@ -19,7 +19,7 @@ class VectorQueue {
 
   size_t size() const { return size_; }
   void push(VectorsPtr chunk);
-  /// The first `count` vectors, or all if there are fewer. The queue must not be empty.
+  /// The first `count` vectors, or all if there are fewer. An empty run cannot be joined.
   Run peek(size_t count) const;
   Run take(size_t count);
   void persist(Archive& archive);

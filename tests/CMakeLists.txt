@@ -8,6 +8,10 @@ target_link_libraries(sparseflow_tests PRIVATE sparseflow sparseflow_dependencie
 target_compile_definitions(sparseflow_tests PRIVATE
   SPARSEFLOW_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SPARSEFLOW_PROGRAM="$<TARGET_FILE:sparseflow_cli>")
+if(TARGET sparseflow_mpi)
+  set_source_files_properties(cli/mpi_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS SPARSEFLOW_MPIRUN="${MPIEXEC_EXECUTABLE}" SKIP_PRECOMPILE_HEADERS ON)
+endif()
 # The tests' reference loops are small, and higher levels double the build time.
 target_compile_options(sparseflow_tests PRIVATE -O1)
 target_precompile_headers(sparseflow_tests PRIVATE support/support.hpp)

@@ -1,74 +1,89 @@
 #include "nodes/classify/linear_svm.hpp"
 
-#include <linear.h>
-
 #include <algorithm>
-#include <cstring>
-#include <memory>
-#include <mutex>
+#include <atomic>
 
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/numeric/linalg.hpp"
 #include "pipeline/parallel.hpp"
+#include "pipeline/random.hpp"
 
 namespace sparseflow::classify {
 namespace {
 
-/// liblinear stops when no margin is off by more than about this.
-constexpr double kTolerance = 0.1;
+/// The descent ends when no margin is off by more than this.
+constexpr double kTolerance = 0.02;
+constexpr int kMostPasses = 1000;
 
-/// Rows in liblinear's layout.
-class Rows {
- public:
-  /// `values` counts those of all rows.
-  Rows(size_t rows, size_t values, size_t dimension) : dimension_(dimension) {
-    nodes_.reserve(values + rows);
-    starts_.push_back(nodes_.data());
+/// The weights w = Σ β x, held as themselves.
+struct OwnWeights {
+  const SparseRows& vectors;
+  std::vector<double> weights;
+
+  double product(size_t i) const {
+    double sum = 0;
+    for (auto k = vectors.offsets[i]; k < vectors.offsets[i + 1]; ++k)
+      sum += weights[vectors.columns[k]] * vectors.values[k];
+    return sum;
   }
-
-  void add(size_t column, double value) { nodes_.push_back({static_cast<int>(column + 1), value}); }
-  void end_row() {
-    nodes_.push_back({-1, 0});
-    starts_.push_back(nodes_.data() + nodes_.size());
+  void add(size_t i, double step) {
+    for (auto k = vectors.offsets[i]; k < vectors.offsets[i + 1]; ++k)
+      weights[vectors.columns[k]] += step * vectors.values[k];
   }
-
-  /// May be called from several threads, which take turns.
-  std::vector<double> solve(std::vector<double> signs, double cost) {
-    const problem data{static_cast<int>(signs.size()), static_cast<int>(dimension_), signs.data(),
-                       const_cast<feature_node**>(starts_.data()), -1};
-    parameter settings{};
-    settings.solver_type = L2R_L2LOSS_SVC_DUAL;
-    settings.eps = kTolerance;
-    settings.C = cost;
-#if LIBLINEAR_VERSION >= 240
-    settings.regularize_bias = 1;
-#endif
-    // The solver draws its order of rows from rand(), which the whole process shares.
-    static std::mutex mutex;
-    const std::scoped_lock lock(mutex);
-    std::srand(1);
-    static bool gave_up = false;
-    gave_up = false;
-    set_print_string_function([](const char* text) {
-      gave_up = gave_up || std::strstr(text, "max number of iterations") != nullptr;
-    });
-    const auto release = [](model* trained) { free_and_destroy_model(&trained); };
-    const std::unique_ptr<model, decltype(release)> trained(::train(&data, &settings));
-    converged_ = converged_ && !gave_up;
-    // With labels of ±1, liblinear's weights are those of +1.
-    return {trained->w, trained->w + dimension_};
-  }
-
-  bool converged() const { return converged_; }
-
- private:
-  bool converged_ = true;
-  size_t dimension_;
-  std::vector<feature_node> nodes_;
-  std::vector<feature_node*> starts_;
 };
 
-/// The lower triangle of X Xᵀ, from dense slabs of X's columns.
+/// The same, held as their products with all vectors.
+struct SpanWeights {
+  const Matrix& gram;
+  std::vector<float> products;
+
+  double product(size_t i) const { return products[i]; }
+  void add(size_t i, double step) { add_scaled(static_cast<float>(step), row(gram, i), products); }
+};
+
+struct Row {
+  size_t index;
+  double sign;
+  double curvature;
+  double alpha = 0;
+};
+
+/// Coordinate descent on the dual, ½ ‖Σ α y (x, 1)‖² + ‖α‖² / 4C - Σ α with α ≥ 0 (Hsieh et al.
+/// 2008). Rows that are well outside the margin rest until the others have settled. False if it
+/// did not converge.
+template <class Held>
+bool descend(std::vector<Row>& rows, double cost, Held held) {
+  Random random(1);
+  double bias = 0;
+  double last_worst = INFINITY;
+  size_t awake = rows.size();
+  for (int pass = 0; pass < kMostPasses; ++pass) {
+    const bool all = awake == rows.size();
+    double worst = 0;
+    for (size_t k = 0; k < awake;) {
+      std::swap(rows[k], rows[k + random.below(awake - k)]);
+      Row& now = rows[k];
+      const double slope = now.sign * (held.product(now.index) + bias) - 1 + now.alpha / (2 * cost);
+      if (now.alpha == 0 && slope > last_worst) {
+        std::swap(now, rows[--awake]);
+        continue;
+      }
+      ++k;
+      const double step = std::max(-now.alpha, -slope / now.curvature);
+      if (step == 0) continue;
+      worst = std::max(worst, std::abs(slope));
+      now.alpha += step;
+      bias += step * now.sign;
+      held.add(now.index, step * now.sign);
+    }
+    if (worst <= kTolerance && all) return true;
+    if (worst <= kTolerance) awake = rows.size();
+    last_worst = worst;
+  }
+  return false;
+}
+
+/// X Xᵀ, from dense slabs of X's columns.
 Matrix gram_of(const SparseRows& vectors, size_t dimension) {
   constexpr size_t kSlab = 1024;
   constexpr size_t kBand = 256;
@@ -92,20 +107,21 @@ Matrix gram_of(const SparseRows& vectors, size_t dimension) {
                View(gram).row_range(top, bottom).col_range(0, bottom), 1, 1);
     });
   }
+  mirror_lower(gram);
   return gram;
 }
 
 bool span_is_better(const SparseRows& vectors, size_t dimension, size_t classes, double cost) {
   const auto count = static_cast<double>(vectors.rows());
   const double filled = vectors.values.size() / count;
-  // For each class liblinear reads every value about 30 times, at a hundredth of a matrix
+  // For each class the descent reads every value about 30 times, at a hundredth of a matrix
   // product's speed.
   if (count > filled || count * dimension > 3000.0 * classes * filled) return false;
   double longest = 0;
   for (size_t i = 0; i < vectors.rows(); ++i) {
     longest = std::max(longest, squared_length(vectors.values_of(i)));
   }
-  // The ridge of `train_in_span` must outweigh float32's rounding of the products.
+  // The dual's ridge must outweigh float32's rounding of the products.
   return 1 / (4 * cost) > 1e-4 * longest && longest < 1e30;
 }
 
@@ -135,63 +151,26 @@ SvmTrainer::SvmTrainer(const SparseRows& vectors, size_t dimension, std::vector<
                                                                   : zeros(0, 0)) {}
 
 SvmTrainer::Result SvmTrainer::train(std::span<const size_t> rows) const {
-  return uses_span() ? train_in_span(rows) : train_directly(rows);
-}
-
-std::vector<double> SvmTrainer::signs(std::span<const size_t> rows, size_t positive) const {
-  std::vector<double> result;
-  for (const size_t i : rows) result.push_back(classes_[i] == positive ? 1 : -1);
-  return result;
-}
-
-SvmTrainer::Result SvmTrainer::train_directly(std::span<const size_t> rows) const {
-  size_t values = rows.size();
-  for (const size_t i : rows) values += vectors_.values_of(i).size();
-  Rows data(rows.size(), values, dimension_ + 1);
-  for (const size_t i : rows) {
-    for (auto k = vectors_.offsets[i]; k < vectors_.offsets[i + 1]; ++k) {
-      data.add(vectors_.columns[k], vectors_.values[k]);
-    }
-    data.add(dimension_, 1);
-    data.end_row();
-  }
+  std::vector<Row> start;
+  for (const size_t i : rows)
+    start.push_back({i, 0, squared_length(vectors_.values_of(i)) + 1 + 1 / (2 * cost_)});
   Weights weights = uninitialized(class_count_, dimension_ + 1);
-  for (size_t c = 0; c < class_count_; ++c)
-    std::ranges::copy(data.solve(signs(rows, c), cost_), row(weights, c).begin());
-  return {std::move(weights), data.converged()};
-}
-
-/// With L Lᵀ = X Xᵀ + 1 + I / 4C, the rows of L and a cost of 2C pose the same problem: its dual
-/// has X Xᵀ + 1 + I / 2C. If v solves it, then β = v L⁻¹, w = β X and b = Σ β.
-SvmTrainer::Result SvmTrainer::train_in_span(std::span<const size_t> rows) const {
-  const size_t n = rows.size();
-  MatrixOf<double> storage = uninitialized<double>(n, n);
-  const ViewOf<double> factor(storage);
-  for (size_t i = 0; i < n; ++i) {
-    for (size_t j = 0; j <= i; ++j) factor(i, j) = gram_(rows[i], rows[j]) + 1.0;
-    factor(i, i) += 1 / (4 * cost_);
-  }
-  cholesky(factor);
-  Rows data(n, n * (n + 1) / 2, n);
-  for (size_t i = 0; i < n; ++i) {
-    for (size_t j = 0; j <= i; ++j) data.add(j, factor(i, j));
-    data.end_row();
-  }
-  Weights weights = uninitialized(class_count_, dimension_ + 1);
+  std::atomic<bool> converged = true;
   for_blocks(class_count_, 1, [&](size_t c, size_t /*end*/) {
-    std::vector<double> v = data.solve(signs(rows, c), 2 * cost_);
-    std::vector<double> sums(dimension_ + 1);
-    for (size_t i = n; i-- > 0;) {
-      const double beta = v[i] / factor(i, i);
-      for (size_t j = 0; j < i; ++j) v[j] -= beta * factor(i, j);
-      for (auto k = vectors_.offsets[rows[i]]; k < vectors_.offsets[rows[i] + 1]; ++k) {
-        sums[vectors_.columns[k]] += beta * vectors_.values[k];
-      }
-      sums.back() += beta;
+    std::vector<Row> dual = start;
+    for (Row& one : dual) one.sign = classes_[one.index] == c ? 1 : -1;
+    OwnWeights own{vectors_, std::vector<double>(dimension_ + 1)};
+    const bool settled =
+        uses_span() ? descend(dual, cost_, SpanWeights{gram_, std::vector<float>(vectors_.rows())})
+                    : descend(dual, cost_, own);
+    if (!settled) converged = false;
+    for (const Row& one : dual) {
+      if (one.alpha > 0) own.add(one.index, one.alpha * one.sign);
+      own.weights.back() += one.alpha * one.sign;
     }
-    std::ranges::copy(sums, row(weights, c).begin());
+    std::ranges::copy(own.weights, row(weights, c).begin());
   });
-  return {std::move(weights), data.converged()};
+  return {std::move(weights), converged};
 }
 
 }  // namespace sparseflow::classify

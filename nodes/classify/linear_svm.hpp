@@ -10,11 +10,11 @@ using Weights = Matrix;
 /// Each class's score for row `i` of `vectors`.
 std::vector<float> scores_of(const Weights& weights, const SparseRows& vectors, size_t i);
 
-/// Trains one class against the rest, with liblinear: minimises
+/// Trains one class against the rest: minimises
 /// ½ ‖w‖² + ½ b² + C Σ max(0, 1 - y (w·x + b))².
 ///
-/// Vectors with more non-zero values than there are vectors are first written in a basis of their
-/// own span. That is the same problem, in a fraction of the time and memory.
+/// Vectors with more non-zero values than there are vectors are known to the solver only by their
+/// products. That is the same problem, in a fraction of the time.
 class SvmTrainer {
  public:
   /// `vectors` must outlive the trainer. `classes` has each vector's, from 0 to `class_count` - 1.
@@ -31,16 +31,12 @@ class SvmTrainer {
   bool uses_span() const { return gram_.size() > 0; }
 
  private:
-  Result train_directly(std::span<const size_t> rows) const;
-  Result train_in_span(std::span<const size_t> rows) const;
-  std::vector<double> signs(std::span<const size_t> rows, size_t positive) const;
-
   const SparseRows& vectors_;
   size_t dimension_;
   std::vector<size_t> classes_;
   size_t class_count_;
   double cost_;
-  Matrix gram_;  ///< The lower triangle of the vectors' products, or empty.
+  Matrix gram_;  ///< The vectors' products, or empty.
 };
 
 }  // namespace sparseflow::classify

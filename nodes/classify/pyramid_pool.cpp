@@ -23,6 +23,7 @@ class PyramidPool final : public Stateful {
         groups_(setup.input.atoms / setup.input.group_size),
         hash_(setup.keep([] { return std::uint64_t{0}; })) {
     require_whole_frames(setup);
+    setup.spread = Spread::local;
     size_t cells = 0;
     for (const size_t level : levels_) cells += level * level;
     if (cells * groups_ > kMaxDimension) {
@@ -35,7 +36,7 @@ class PyramidPool final : public Stateful {
     output.maps.clear();
     output.dimension = largest_.size();
     output.depth = 1;
-    output.multiply_items(1 / output.per_frame);
+    output.multiply_items(1 / output.per_turn);
     output.mixed_by = setup.step.name;
     output.codebook_hash = hash_;
   }
@@ -117,7 +118,8 @@ class PyramidPool final : public Stateful {
                       .clip = patch.clip,
                       .height = patch.height,
                       .width = patch.width,
-                      .last = 1};
+                      .last = 1,
+                      .turn = patch.turn};
     return share(std::move(out));
   }
 

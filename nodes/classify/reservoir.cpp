@@ -1,4 +1,5 @@
 #include "nodes/builtin.hpp"
+#include "pipeline/team/team.hpp"
 
 namespace sparseflow {
 namespace {
@@ -12,6 +13,7 @@ class Reservoir final : public Stateful {
         random_(setup.random) {
     setup.output.mixed_by = setup.step.name;
     setup.output.items = std::fmin(setup.input.items, count_);
+    setup.spread = Spread::meets;
     setup.memory.buffered = count_;
   }
 
@@ -28,9 +30,15 @@ class Reservoir final : public Stateful {
     }
   }
 
-  void finish() override { ready_ = std::min(seen_, count_); }
+  void join(Team& team) override { team_ = &team; }
+
+  void finish() override {
+    ready_ = std::min(seen_, count_);
+    to_meet_ = team_ != nullptr;
+  }
 
   std::optional<Chunk> pull() override {
+    if (to_meet_ && !keep_own_part()) return Chunk();
     if (ready_ == 0) return std::nullopt;
     Vectors out(std::min<size_t>(ready_, vectors_per_chunk(dimension())), dimension());
     ready_ -= out.size();
@@ -43,9 +51,26 @@ class Reservoir final : public Stateful {
     archive("held", held_);
     archive("seen", seen_);
     archive("ready", ready_);
+    if (archive.since_format(3)) archive("to_meet", to_meet_);
   }
 
  private:
+  /// The ranks keep `count` together, each in proportion to what it has seen.
+  bool keep_own_part() {
+    const auto all = team_->meet({seen_});
+    if (!all) return false;
+    long double before = 0;
+    long double total = 0;
+    for (size_t rank = 0; rank < all->size(); ++rank) {
+      if (rank == team_->rank()) before = total;
+      total += (*all)[rank][0];
+    }
+    const auto kept_of = [&](long double seen) { return std::llround(seen * count_ / total); };
+    if (total > count_) ready_ = kept_of(before + seen_) - kept_of(before);
+    to_meet_ = false;
+    return true;
+  }
+
   size_t dimension() const { return held_.values.shape(1); }
 
   void grow() {
@@ -58,6 +83,8 @@ class Reservoir final : public Stateful {
   std::uint64_t count_;
   Vectors held_;
   Random random_;
+  Team* team_ = nullptr;
+  bool to_meet_ = false;
   std::uint64_t seen_ = 0;
   std::uint64_t ready_ = 0;  ///< Vectors still to give out, once the input has ended.
 };

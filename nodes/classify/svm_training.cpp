@@ -147,7 +147,7 @@ class TrainingSvm final : public SvmNode {
     SvmTrainer::Result result = trainer_->train(rows);
     if (!result.converged) {
       warn(fmt::format(
-          R"(that liblinear did not converge with a "C" of {}; lower it, or normalize the vectors)",
+          R"(that training did not converge with a "C" of {}; lower it, or normalize the vectors)",
           cost_));
     }
     return std::move(result.weights);

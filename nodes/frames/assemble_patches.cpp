@@ -29,10 +29,11 @@ class AssemblePatches final : public Stateful {
  public:
   explicit AssemblePatches(Setup& setup) : tile_(setup.input.shape) {
     check_tiles(setup);
+    setup.spread = Spread::local;
     setup.output.shape = setup.input.frame_shape;
     setup.output.maps.clear();
     setup.output.cut_by.clear();
-    setup.output.multiply_items(1 / setup.input.per_frame);
+    setup.output.multiply_items(1 / setup.input.per_turn);
     setup.memory.state = setup.output.item_bytes();
   }
 
@@ -84,7 +85,11 @@ class AssemblePatches final : public Stateful {
     const std::vector<float> down = counts(std::exchange(tops_, {}), 0);
     const std::vector<float> across = counts(std::exchange(lefts_, {}), 1);
     Frame frame{std::exchange(sums_, xt::xtensor<float, 3>::from_shape({0, 0, 0})),
-                {.frame = last.frame, .file = last.file, .label = last.label, .clip = last.clip}};
+                {.frame = last.frame,
+                 .file = last.file,
+                 .label = last.label,
+                 .clip = last.clip,
+                 .turn = last.turn}};
     float* value = frame.pixels.data();
     for (const float rows : down) {
       for (const float columns : across) {

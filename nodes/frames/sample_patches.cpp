@@ -4,6 +4,7 @@
 #include "nodes/builtin.hpp"
 #include "nodes/frames/cutting.hpp"
 #include "nodes/numeric/kernels.hpp"
+#include "pipeline/team/team.hpp"
 
 namespace sparseflow {
 namespace {
@@ -39,7 +40,7 @@ class Sampler {
   }
 
   /// `variance` is that of the frames.
-  Chunk draw(std::span<const FramePtr> frames, double variance,
+  Chunk draw(std::span<const FramePtr> frames, double variance, std::uint64_t turn,
              Transform::Position position) const {
     const Frame& frame = *frames.front();
     fit_.check(frame);
@@ -52,6 +53,7 @@ class Sampler {
         const size_t top = border_ + random.below(frame.pixels.shape(0) - span() + 1);
         const size_t left = border_ + random.below(frame.pixels.shape(1) - span() + 1);
         patches.origins[i] = patch_origin(frame, top, left, size_, first + i + 1 == per_frame_);
+        patches.origins[i].turn = turn;
         for (size_t t = 0; t < depth_; ++t)
           copy_patch(*frames[t], patches.origins[i], &patch[t * dimension_ / depth_]);
         if (variance_of(patch) >= kLeastVariance * variance) break;
@@ -87,7 +89,7 @@ class StillPatches final : public Transform {
 
   Chunk apply(const Chunk& input, Position position) const override {
     const auto& frame = std::get<FramePtr>(input);
-    return sampler_.draw({&frame, 1}, variance_of(frame->values()), position);
+    return sampler_.draw({&frame, 1}, variance_of(frame->values()), frame->origin.turn, position);
   }
 
  private:
@@ -98,10 +100,13 @@ class StillPatches final : public Transform {
 class MoviePatches final : public Stateful {
  public:
   explicit MoviePatches(Setup& setup) : sampler_(setup) {
+    setup.spread = Spread::deals;  // Each rank needs all frames, and draws from its own windows.
     if (setup.input.mixed_by.empty()) return;
     throw ConfigError(R"(space-time patches need frames in order, but "{}" gives them at random)",
                       setup.input.mixed_by);
   }
+
+  void join(Team& team) override { team_ = &team; }
 
   void push(const Chunk& input) override {
     const auto& frame = std::get<FramePtr>(input);
@@ -116,13 +121,15 @@ class MoviePatches final : public Stateful {
                      variances_.end() - static_cast<std::ptrdiff_t>(window_.size()));
     longest_ = std::max(longest_, window_.size());
     position_ = {position_.item + 1, 0};
+    if (window_.size() == sampler_.depth()) ++windows_;
   }
 
   std::optional<Chunk> pull() override {
     if (window_.size() < sampler_.depth() || position_.part == sampler_.parts(*window_.front()))
       return std::nullopt;
+    if (team_ != nullptr && !team_->has_turn(windows_ - 1)) return std::nullopt;
     const double variance = std::reduce(variances_.begin(), variances_.end()) / variances_.size();
-    return sampler_.draw(std::vector(window_.begin(), window_.end()), variance,
+    return sampler_.draw(std::vector(window_.begin(), window_.end()), variance, windows_ - 1,
                          {position_.item, position_.part++});
   }
 
@@ -140,6 +147,7 @@ class MoviePatches final : public Stateful {
     archive("variances", variances_);
     archive("longest", longest_);
     archive("position", position_);
+    if (archive.since_format(3)) archive("windows", windows_);
   }
 
  private:
@@ -147,6 +155,8 @@ class MoviePatches final : public Stateful {
   std::deque<FramePtr> window_;
   std::vector<double> variances_;
   size_t longest_ = 0;
+  std::uint64_t windows_ = 0;
+  Team* team_ = nullptr;
   Transform::Position position_{0, 0};
 };
 

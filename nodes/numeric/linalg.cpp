@@ -101,6 +101,20 @@ void multiply(Operand a, Operand b, View c, float alpha, float beta) {
   });
 }
 
+void mirror_lower(View a) {
+  constexpr size_t kBand = 16;  // One cache line of each row is read at a time.
+  for_blocks(a.rows, 16 * kBand, [&](size_t begin, size_t end) {
+    for (size_t top = begin; top < end; top += kBand) {
+      for (size_t left = top; left < a.cols; left += kBand / 2) {
+        for (size_t i = top; i < std::min(end, top + kBand); ++i) {
+          for (size_t j = std::max(left, i + 1); j < std::min(a.cols, left + kBand / 2); ++j)
+            a(i, j) = a(j, i);
+        }
+      }
+    }
+  });
+}
+
 void multiply_symmetric(ViewOf<const double> a, std::span<const double> x, std::span<double> y) {
   prepare_blas();
   cxxblas::symv<int>(cxxblas::RowMajor, cxxblas::Upper, a.rows, 1.0, a.data, a.stride, x.data(), 1,
@@ -140,13 +154,6 @@ void solve_positive(ViewOf<double> a, ViewOf<double> b) {
           ? solve_small(a, b)
           : cxxlapack::posv<int>('L', a.rows, b.rows, a.data, a.stride, b.data, b.stride) == 0;
   if (!solved) throw DataError("a linear system is singular in double precision");
-}
-
-void cholesky(ViewOf<double> a) {
-  prepare_blas();
-  if (cxxlapack::potrf<int>('U', a.rows, a.data, a.stride) != 0) {
-    throw DataError("a Gram matrix is not positive definite in double precision");
-  }
 }
 
 std::vector<double> eigen_symmetric(ViewOf<double> a) {

@@ -34,6 +34,9 @@ inline OperandOf<double> transposed(ViewOf<const double> view) { return {view, t
 /// c = alpha a b + beta c.
 void multiply(Operand a, Operand b, View c, float alpha = 1, float beta = 0);
 
+/// Copies a square matrix's lower triangle into its upper one.
+void mirror_lower(View a);
+
 /// y = a x, given the upper triangle of a symmetric `a`.
 void multiply_symmetric(ViewOf<const double> a, std::span<const double> x, std::span<double> y);
 
@@ -46,9 +49,6 @@ void upper_gram(OperandOf<double> a, ViewOf<double> gram, double beta = 0);
 /// Solves a x = b in place for each row of `b`, given the upper triangle of a positive definite
 /// `a`, which is overwritten.
 void solve_positive(ViewOf<double> a, ViewOf<double> b);
-
-/// Overwrites the lower triangle of a positive definite `a` with L, where a = L Lᵀ.
-void cholesky(ViewOf<double> a);
 
 /// Given the upper triangle of a symmetric `a`, replaces its rows by its eigenvectors, and returns
 /// their eigenvalues, which ascend.

@@ -11,6 +11,7 @@ namespace {
 class Save final : public Stateful {
  public:
   explicit Save(Setup& setup) : input_(setup.input), params_(setup.params()) {
+    setup.spread = Spread::gathers;
     const std::string& format = params_.text("format");
     const Kind needed = format == "png"   ? Kind::frames
                         : format == "npz" ? Kind::codes
@@ -49,12 +50,6 @@ class Save final : public Stateful {
   }
 
  private:
-  static std::span<const Origin> origins_of(const Chunk& chunk) {
-    if (const auto* vectors = std::get_if<VectorsPtr>(&chunk)) return (*vectors)->origins;
-    if (const auto* codes = std::get_if<CodesPtr>(&chunk)) return (*codes)->samples->origins;
-    return {&std::get<FramePtr>(chunk)->origin, 1};
-  }
-
   void write_index(std::span<const Origin> origins) {
     if (index_->size() == 0) index_->append("file,frame,row,column,label,offset,scale\n");
     for (const Origin& origin : origins) {

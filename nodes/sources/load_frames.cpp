@@ -4,6 +4,7 @@
 #include "nodes/sources/frame_files.hpp"
 #include "nodes/sources/selection.hpp"
 #include "pipeline/parallel.hpp"
+#include "pipeline/team/team.hpp"
 
 namespace sparseflow {
 namespace {
@@ -39,9 +40,11 @@ class LoadFrames final : public Stateful {
                           shuffled_ ? R"("order" must be sequential)" : R"("repeat" must be 1)");
       }
       setup.reads_once = files_->name(0);
+      setup.undivided = setup.reads_once;
       setup.waits = true;
       return;
     }
+    setup.spread = Spread::deals;
     files_->begin_pass();
     if (shuffled_) count_all();
     const FramePtr first = first_frame();
@@ -50,24 +53,28 @@ class LoadFrames final : public Stateful {
     describe_size(setup);
   }
 
+  void join(Team& team) override {
+    team_ = &team;
+    if (first_ && !team.has_turn(first_->origin.turn)) first_ = nullptr;
+  }
+
   std::optional<Chunk> pull() override {
     if (first_) return std::exchange(first_, nullptr);
     if (at_.pass == repeat_) return std::nullopt;
-    if (at_.taken == count_ || at_.file == files_->size()) return end_pass();
-    const auto place = shuffled_ ? std::optional(drawn(at_.taken)) : search();
-    if (!place) return Chunk();
-    files_->note_use(place->file);
-    if (files_->worth_decoding_ahead(place->file)) files_->decode_ahead(upcoming());
-    ++at_.taken;
-    FramePtr frame;
-    guarded([&] { frame = read(*place); });
-    return frame;
+    for (std::uint64_t skips = 0; skips < kSkipsPerPull; ++skips, ++at_.taken, ++turn_) {
+      if (at_.taken == count_ || at_.file == files_->size()) return end_pass();
+      const auto place = shuffled_ ? std::optional(drawn(at_.taken)) : search();
+      if (!place) break;
+      if (team_ == nullptr || team_->has_turn(turn_)) return take(*place);
+    }
+    return Chunk();
   }
 
   std::vector<Finding> take_findings() override { return std::exchange(skipped_, {}); }
 
   void persist(Archive& archive) override {
     archive("position", at_);
+    if (archive.since_format(3)) archive("turn", turn_);
     if (archive.since_format(2)) {
       archive("first", first_);
       archive("clip", clip_);
@@ -193,13 +200,24 @@ class LoadFrames final : public Stateful {
   /// The files of the next frames, were each file one picture.
   std::vector<size_t> upcoming() const {
     std::vector<size_t> files;
-    const std::uint64_t most =
-        std::min({most_ahead_, kAheadPerThread * current_threads(), count_ - at_.taken});
-    for (std::uint64_t i = 0; i < most; ++i) {
+    const size_t ranks = team_ != nullptr ? team_->size() : 1;
+    const std::uint64_t end = std::min(
+        std::min(most_ahead_, kAheadPerThread * current_threads()) * ranks, count_ - at_.taken);
+    for (std::uint64_t i = 0; i < end; i += ranks) {
       const size_t file = shuffled_ ? drawn(at_.taken + i).file : at_.file + i * step_;
       if (file < files_->size()) files.push_back(file);
     }
     return files;
+  }
+
+  FramePtr take(const Place& place) {
+    files_->note_use(place.file);
+    if (files_->worth_decoding_ahead(place.file)) files_->decode_ahead(upcoming());
+    ++at_.taken;
+    FramePtr frame;
+    guarded([&] { frame = read(place); });
+    ++turn_;
+    return frame;
   }
 
   FramePtr read(const Place& place) {
@@ -212,6 +230,7 @@ class LoadFrames final : public Stateful {
         (clip_.file == place.file || (one_movie_ && folder(clip_.file) == folder(place.file)));
     clip_ = {clip_.number + (follows ? 0 : 1), place.file, at_.pass, at_.taken};
     frame.origin.clip = clip_.number;
+    frame.origin.turn = turn_;
     return share(std::move(frame));
   }
 
@@ -237,6 +256,8 @@ class LoadFrames final : public Stateful {
   /// For a random order: each file's first frame in the whole sequence, and then their number.
   std::vector<std::uint64_t> firsts_{0};
   size_t most_ahead_ = 1;
+  Team* team_ = nullptr;
+  std::uint64_t turn_ = 0;
   Position at_;
   Clip clip_;
   FramePtr first_;

@@ -3,9 +3,13 @@
 #include "nodes/files/vector_file.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/sources/selection.hpp"
+#include "pipeline/team/team.hpp"
 
 namespace sparseflow {
 namespace {
+
+/// Vectors in a rank's turn. Turns run on from one pass into the next.
+constexpr size_t kTurn = 128;
 
 /// Opened once for all stages.
 struct Source {
@@ -37,26 +41,32 @@ class LoadVectors final : public Stateful {
     source_->stamps.check(0, path);
     setup.output.dimension = file_.dimension();
     setup.output.items = static_cast<double>(end_ - begin_) * passes_left_;
+    setup.output.per_turn = kTurn;
+    setup.spread = Spread::deals;
     setup.output.catalog = share(Catalog{{path}, {}});
   }
 
+  void join(Team& team) override { team_ = &team; }
+
   std::optional<Chunk> pull() override {
+    while (team_ != nullptr && passes_left_ > 0 && begin_ < end_ &&
+           !team_->has_turn(given_ / kTurn))
+      advance(std::min(kTurn - given_ % kTurn, end_ - next_));
     if (passes_left_ == 0 || begin_ == end_) return std::nullopt;
     const size_t dimension = file_.dimension();
-    Vectors vectors(std::min(vectors_per_chunk(dimension), end_ - next_), dimension);
+    Vectors vectors(std::min({vectors_per_chunk(dimension), end_ - next_,
+                              team_ != nullptr ? kTurn - given_ % kTurn : SIZE_MAX}),
+                    dimension);
     file_.read(next_, vectors.values);
-    for (size_t i = 0; i < vectors.size(); ++i) vectors.origins[i].frame = next_ + i;
+    for (size_t i = 0; i < vectors.size(); ++i)
+      vectors.origins[i] = {.frame = next_ + i, .turn = (given_ + i) / kTurn};
 
     // The vectors before a bad one still go out, in case a limit wants no more than those.
     const size_t bad = first_not_finite({vectors.values.data(), vectors.values.size()});
     if (bad < dimension)
       throw file_.not_finite(next_ * dimension + bad, vectors.values.data()[bad]);
     const size_t good = bad / dimension;
-    next_ += good;
-    if (next_ == end_) {
-      next_ = begin_;
-      --passes_left_;
-    }
+    advance(good);
     return first_items(share(std::move(vectors)), good);
   }
 
@@ -64,17 +74,28 @@ class LoadVectors final : public Stateful {
     if (!archive.since_format(2)) persist_kept(archive);
     archive("passes_left", passes_left_);
     archive("next", next_);
+    if (archive.since_format(3)) archive("given", given_);
   }
 
   void persist_kept(Archive& archive) override { archive("inputs", source_->stamps); }
 
  private:
+  void advance(size_t count) {
+    given_ += count;
+    next_ += count;
+    if (next_ < end_) return;
+    next_ = begin_;
+    --passes_left_;
+  }
+
   std::shared_ptr<Source> source_;
   VectorFile& file_;
   size_t begin_;
   size_t end_;
   size_t passes_left_;
   size_t next_;
+  size_t given_ = 0;  ///< By all ranks, in all passes.
+  Team* team_ = nullptr;
 };
 
 }  // namespace

@@ -55,6 +55,10 @@ class SubspaceInfer final : public Coder {
       throw ConfigError(R"(the solver {} runs only with "device": "cpu")", solver_.name);
     if (cuda_) subspace::require_cuda(setup.dictionary.atoms, setup.dictionary.group_size);
     setup.waits = cuda_;
+    if (cuda_) {
+      setup.spread = Spread::none;
+      setup.undivided = "work on a GPU";
+    }
     const double atoms = setup.dictionary.atoms;
     const double dimension = setup.dictionary.dimension;
     // Two copies of the atoms, and a Gram matrix in 16 bits; then a block of samples' vectors.

@@ -16,14 +16,15 @@ constexpr size_t kStrip = 128;  ///< Their columns that stay in cache while ever
 constexpr size_t kPanel = 64;   ///< Atoms whose targets come from one matrix product.
 
 /// sums = decay sums - factor weights rows. Codes are sparse enough for this to beat a dense
-/// product.
-void accumulate(const SparseRows& weights, ConstView rows, float factor, float decay, View sums) {
+/// product. Of `symmetric` sums, only the lower triangle is sure to be set.
+void accumulate(const SparseRows& weights, ConstView rows, float factor, float decay,
+                bool symmetric, View sums) {
   for_blocks(rows.cols, kStrip, [&](size_t left, size_t right) {
     Matrix strip = uninitialized(rows.rows, right - left);
     for (size_t i = 0; i < rows.rows; ++i)
       std::copy_n(&rows(i, left), right - left, row(strip, i).data());
     scale(factor, {strip.data(), strip.size()});
-    for (size_t j = 0; j < sums.rows; ++j) {
+    for (size_t j = symmetric ? left : 0; j < sums.rows; ++j) {
       const auto sum = sums.col_range(left, right).row(j);
       scale(decay, sum);
       subtract_rows(sum, strip, weights.columns_of(j), weights.values_of(j), sum);
@@ -37,30 +38,40 @@ class CpuOnlineRule final : public UpdateRule {
       : block_(block), scale_(static_cast<float>(1 / lambda)) {}
 
   std::vector<float> absorb(const Codes& batch, float keep) override {
-    const size_t count = batch.samples->size();
-    std::vector<float> usage(state_.atoms.shape(0));
-    for (size_t begin = 0; begin < count; begin += kSlab) {
-      const size_t end = std::min(count, begin + kSlab);
-      SparseRows codes;
-      codes.append(batch.coefficients, begin, end);
-      scale(scale_, codes.values);
-      const Matrix dense = codes.dense(usage.size());
-      SparseRows by_atom = codes.transposed(usage.size());
-      for (size_t j = 0; j < usage.size(); ++j) usage[j] += squared_length(by_atom.values_of(j));
-      scale(-1, by_atom.values);
-      const float decay = begin == 0 ? keep : 1;
-      accumulate(by_atom, dense, 1, decay, state_.code_products);
-      accumulate(by_atom, ConstView(batch.samples->values).row_range(begin, end), scale_, decay,
-                 state_.sample_products);
+    return add_products(batch, keep, state_.code_products, state_.sample_products);
+  }
+
+  // The sums are UᵀX, and then the lower triangle of UᵀU.
+  size_t summary_size() const override { return state_.atoms.size() + atoms() * (atoms() + 1) / 2; }
+
+  void summarize(const Codes& batch, std::span<float> sums) const override {
+    Matrix products = zeros(atoms(), atoms());
+    const size_t dimension = state_.atoms.shape(1);
+    add_products(batch, 1, products, {sums.data(), atoms(), dimension, dimension});
+    float* next = &sums[state_.atoms.size()];
+    for (size_t i = 0; i < atoms(); ++i) next = std::copy_n(&products(i, 0), i + 1, next);
+  }
+
+  std::vector<float> absorb_summed(std::span<const float> sums, float keep) override {
+    const auto decay_and_add = [&](std::span<float> kept) {
+      scale(keep, kept);
+      add_scaled(1, sums.first(kept.size()), kept);
+      sums = sums.subspan(kept.size());
+    };
+    decay_and_add({state_.sample_products.data(), state_.sample_products.size()});
+    std::vector<float> usage;
+    for (size_t i = 0; i < atoms(); ++i) {
+      usage.push_back(sums[i]);
+      decay_and_add(row(state_.code_products, i).first(i + 1));
     }
+    mirror_lower(state_.code_products);
     return usage;
   }
 
   void sweep() override {
-    const size_t atoms = state_.atoms.shape(0);
     const size_t panel = std::max(block_, kPanel / block_ * block_);
-    for (size_t begin = 0; begin < atoms; begin += panel) {
-      sweep_panel(begin, std::min(atoms, begin + panel));
+    for (size_t begin = 0; begin < atoms(); begin += panel) {
+      sweep_panel(begin, std::min(atoms(), begin + panel));
     }
   }
 
@@ -71,6 +82,31 @@ class CpuOnlineRule final : public UpdateRule {
   void edit(const std::function<void(RuleState&)>& change) override { change(state_); }
 
  private:
+  size_t atoms() const { return state_.atoms.shape(0); }
+
+  /// Returns the diagonal of UᵀU.
+  std::vector<float> add_products(const Codes& batch, float keep, View of_codes,
+                                  View of_samples) const {
+    const size_t count = batch.samples->size();
+    std::vector<float> usage(atoms());
+    for (size_t begin = 0; begin < count; begin += kSlab) {
+      const size_t end = std::min(count, begin + kSlab);
+      SparseRows codes;
+      codes.append(batch.coefficients, begin, end);
+      scale(scale_, codes.values);
+      const Matrix dense = codes.dense(usage.size());
+      SparseRows by_atom = codes.transposed(usage.size());
+      for (size_t j = 0; j < usage.size(); ++j) usage[j] += squared_length(by_atom.values_of(j));
+      scale(-1, by_atom.values);
+      const float decay = begin == 0 ? keep : 1;
+      accumulate(by_atom, dense, 1, decay, true, of_codes);
+      accumulate(by_atom, ConstView(batch.samples->values).row_range(begin, end), scale_, decay,
+                 false, of_samples);
+    }
+    mirror_lower(of_codes);
+    return usage;
+  }
+
   /// One product gives B - C Q for the whole panel. Each block then corrects its own rows of that
   /// for the moves of the blocks before it, and adds its own part of C Q back.
   void sweep_panel(size_t begin, size_t end) {

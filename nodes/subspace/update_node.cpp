@@ -82,23 +82,36 @@ class SubspaceUpdate final : public LearnerBase {
   }
 
   Figures learn(const Codes& batch) override {
+    return learn_summed(batch, batch.samples->size(), {});
+  }
+
+  size_t summary_size() const override { return rule_->summary_size(); }
+  void summarize(const Codes& batch, std::span<float> sums) const override {
+    rule_->summarize(batch, sums);
+  }
+
+  /// Without `sums`, the batch is whole.
+  Figures learn_summed(const Codes& batch, size_t samples, std::span<const float> sums) override {
     // A batch of blank samples teaches nothing, and must not wear the statistics away.
-    if (std::ranges::max(batch.errors) == 0) {
-      counts().samples += batch.samples->size();
+    if (std::ranges::max(batch.errors) == 0 && squared_length(sums) == 0) {
+      counts().samples += samples;
       return {0, collapsed_share()};
     }
     const auto t = static_cast<double>(counts().batches + 1);
     const double keep = std::pow(1 - 1 / t, forget_);
-    const std::vector<float> usage = rule_->absorb(batch, static_cast<float>(keep));
+    const std::vector<float> usage = sums.empty()
+                                         ? rule_->absorb(batch, static_cast<float>(keep))
+                                         : rule_->absorb_summed(sums, static_cast<float>(keep));
     tally_.add(batch.coefficients, keep);
     const double total = std::accumulate(usage.begin(), usage.end(), 0.0);
     if (total == 0 && !any_code()) note_reach(batch.samples->values);
     count(batch, total > 0);
+    counts().samples += samples - batch.samples->size();
     if (total == 0) return {0, collapsed_share()};
     if (std::exchange(needs_history_, false))
       add_history(total * (t - 1) / (forget_ + 1) / atoms());
     rule_->sweep();
-    const size_t reseeded = reseed(batch, usage);
+    const size_t reseeded = reseed(batch, samples, usage);
     snapshot_ = rule_->snapshot(group_size_);
     return {static_cast<double>(reseeded), collapsed_share()};
   }
@@ -185,14 +198,14 @@ class SubspaceUpdate final : public LearnerBase {
   }
 
   /// Restarts idle groups from the batch's worst coded samples, and returns how many.
-  size_t reseed(const Codes& batch, const std::vector<float>& usage) {
+  size_t reseed(const Codes& batch, size_t samples, const std::vector<float>& usage) {
     const size_t size = group_size_;
     const auto filled = static_cast<size_t>(
         std::ranges::count_if(batch.errors, [](float error) { return error > 0; }));
     std::vector<size_t> groups;
     for (size_t g = 0; g < idle_.size(); ++g) {
       const bool used = std::ranges::max(std::span(usage).subspan(g * size, size)) > 0;
-      idle_[g] = used ? 0 : idle_[g] + filled;
+      idle_[g] = used ? 0 : idle_[g] + filled * samples / batch.errors.size();
       if (idle_[g] >= kIdleSamples && groups.size() < filled) groups.push_back(g);
     }
     if (groups.empty()) return 0;

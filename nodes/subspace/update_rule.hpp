@@ -33,6 +33,13 @@ class UpdateRule {
 
   /// Takes in a batch, scaling what it remembers by `keep`. Returns the diagonal of UᵀU.
   virtual std::vector<float> absorb(const Codes& batch, float keep) = 0;
+  /// If it learns from UᵀU and UᵀX alone: how many values those have. They can then be summed over
+  /// several batches, and taken in together.
+  virtual size_t summary_size() const { return 0; }
+  virtual void summarize(const Codes& /*batch*/, std::span<float> /*sums*/) const {}
+  virtual std::vector<float> absorb_summed(std::span<const float> /*sums*/, float /*keep*/) {
+    return {};
+  }
   /// Moves the atoms.
   virtual void sweep() = 0;
   virtual DictionaryPtr snapshot(size_t group_size) const = 0;

@@ -1,14 +1,19 @@
 #include "nodes/builtin.hpp"
+#include "pipeline/team/team.hpp"
 
 namespace sparseflow {
 namespace {
 
 class Limit final : public Stateful {
  public:
-  explicit Limit(Setup& setup) : left_(setup.params().integer("count")) {
+  explicit Limit(Setup& setup)
+      : left_(setup.params().integer("count")), per_turn_(setup.input.per_turn) {
+    setup.spread = Spread::local;
     if (setup.input.kind != Kind::frames) setup.output.mixed_by = setup.step.name;
     setup.output.items = std::fmin(setup.input.items, left_);
   }
+
+  void join(Team& team) override { left_ = team.share_of(left_, per_turn_); }
 
   void push(const Chunk& input) override {
     ready_ = first_items(input, left_);
@@ -21,6 +26,7 @@ class Limit final : public Stateful {
 
  private:
   size_t left_;
+  double per_turn_;
   std::optional<Chunk> ready_;
 };
 

@@ -13,6 +13,7 @@ class Shuffle final : public Stateful {
         dimension_(setup.input.dimension),
         random_(setup.random) {
     setup.output.mixed_by = setup.step.name;
+    setup.spread = Spread::local;
     setup.memory.buffered = capacity_;
   }
 

@@ -1,7 +1,7 @@
 #include "nodes/builtin.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/vectors/pca.hpp"
-#include "pipeline/vector_queue.hpp"
+#include "pipeline/team/team.hpp"
 
 namespace sparseflow {
 namespace {
@@ -34,6 +34,7 @@ class WhitenPca final : public Stateful {
   explicit WhitenPca(Setup& setup)
       : kept_(setup.keep([&] { return read_from(setup.params()); })), whitening_(kept_->whitening) {
     Params& params = setup.params();
+    setup.spread = params.has("from") ? Spread::local : Spread::meets;
     const size_t dimension = setup.input.dimension;
     if (whitening_.mean.size() == 0) whitening_.mean = zeros(1, dimension);
     setup.output.maps = setup.input.maps;
@@ -61,15 +62,18 @@ class WhitenPca final : public Stateful {
     setup.memory = {.state = 2 * matrix, .job = 6 * matrix, .buffered = static_cast<double>(fit_)};
   }
 
+  void join(Team& team) override { team_ = &team; }
   void begin(const fs::path& folder) override { file_ = folder / Whitening::kFile; }
   void push(const Chunk& input) override { waiting_.push(std::get<VectorsPtr>(input)); }
   void finish() override { ended_ = true; }
 
   std::optional<Chunk> pull() override {
     const bool fitted = whitening_.matrix.size() > 0;
-    if (waiting_.size() < (ended_ ? 1 : fitted ? kRun : std::max(fit_, kRun))) return std::nullopt;
-    if (!fitted) fit();
-    if (!std::exchange(kept_->written, true)) whitening_.write(file_);
+    if (!ended_ && waiting_.size() < (fitted ? kRun : std::max(fit_, kRun))) return std::nullopt;
+    if (!fitted && !fit()) return Chunk();
+    if (whitening_.matrix.size() > 0 && !std::exchange(kept_->written, true))
+      whitening_.write(file_);
+    if (waiting_.size() == 0) return std::nullopt;
     const VectorsPtr in = waiting_.take(kRun).joined();
     Vectors out(in->size(), whitening_.matrix.shape(1));
     whitening_.apply(in->values, out.values);
@@ -97,8 +101,15 @@ class WhitenPca final : public Stateful {
   }
 
  private:
-  void fit() {
-    const VectorQueue::Run run = waiting_.peek(fit_);
+  /// False if the other ranks are not ready. An empty stream fits nothing.
+  bool fit() {
+    VectorQueue::Run run = waiting_.peek(fit_);
+    if (team_ != nullptr) {
+      const auto pooled = team_->pool(waiting_, fit_);
+      if (!pooled) return false;
+      run = {{*pooled}, 0, *pooled ? (*pooled)->size() : 0};
+    }
+    if (run.count == 0) return true;
     std::vector<ConstView> samples;
     size_t left = run.count;
     for (const VectorsPtr& chunk : run.chunks) {
@@ -106,12 +117,14 @@ class WhitenPca final : public Stateful {
       left -= samples.back().rows;
     }
     whitening_ = Whitening::fit(samples, options_);
+    return true;
   }
 
   std::shared_ptr<Kept> kept_;
   Whitening& whitening_;
   Whitening::Options options_;
   size_t fit_ = 0;
+  Team* team_ = nullptr;
   fs::path file_;
   VectorQueue waiting_;
   bool ended_ = false;

@@ -16,7 +16,7 @@ Outcome outcome_of(std::optional<Chunk> chunk) {
 
 class TransformDriver final : public Driver {
  public:
-  explicit TransformDriver(const Transform& node) : node_(node) {}
+  TransformDriver(const Transform& node, bool divided) : node_(node), divided_(divided) {}
 
   bool serial() const override { return false; }
 
@@ -26,6 +26,9 @@ class TransformDriver final : public Driver {
       if (!chunk) return {.finished = inbox.exhausted()};
       input_ = std::move(*chunk);
       position_ = {std::exchange(seen_, seen_ + item_count(input_)), 0};
+      // So a frame gets the same random numbers for any number of ranks.
+      if (divided_ && std::holds_alternative<FramePtr>(input_))
+        position_.item = origins_of(input_)[0].turn;
       parts_ = node_.parts(input_);
     }
     Task task = [this, input = input_, at = position_] {
@@ -44,6 +47,7 @@ class TransformDriver final : public Driver {
 
  private:
   const Transform& node_;
+  bool divided_;
   Chunk input_;
   Transform::Position position_{0, 0};
   size_t parts_ = 0;
@@ -52,8 +56,9 @@ class TransformDriver final : public Driver {
 
 class StatefulDriver final : public Driver {
  public:
-  StatefulDriver(Stateful& node, bool has_output, const fs::path& folder)
-      : node_(node), has_output_(has_output) {
+  StatefulDriver(Stateful& node, bool has_output, const fs::path& folder, Team* team)
+      : node_(node), has_output_(has_output), may_close_(team == nullptr) {
+    if (team != nullptr) node_.join(*team);
     node_.begin(folder);
   }
 
@@ -62,6 +67,9 @@ class StatefulDriver final : public Driver {
   Action next(Inbox& inbox) override {
     if (may_have_more_) return {.task = [this] { return pull(); }};
     if (finished_) return {.finished = true};
+    // Only input shows that the nodes above have met the other ranks, who would wait for them.
+    if (!may_close_ && !inbox.heard()) return {};
+    may_close_ = true;
     if (!node_.satisfied()) {
       if (auto chunk = inbox.take()) {
         return {.task = [this, input = std::move(*chunk)] {
@@ -84,6 +92,7 @@ class StatefulDriver final : public Driver {
   void persist(Archive& archive) override {
     archive("may_have_more", may_have_more_);
     archive("finished", finished_);
+    if (archive.since_format(3)) archive("may_close", may_close_);
     archive("node", node_);
   }
 
@@ -98,6 +107,7 @@ class StatefulDriver final : public Driver {
 
   Stateful& node_;
   bool has_output_;
+  bool may_close_;
   bool may_have_more_ = false;
   bool finished_ = false;
 };
@@ -105,19 +115,19 @@ class StatefulDriver final : public Driver {
 /// Cuts the stream into batches, and pairs batch t with snapshot max(0, t - lag).
 class CoderDriver final : public Driver {
  public:
-  CoderDriver(const Coder& node, const Params& params, const Coding& coding)
+  CoderDriver(const Coder& node, const Params& params, const Context& context)
       : node_(node),
         batch_(params.integer("batch")),
         lag_(params.integer_or("lag", 0)),
         score_every_((params.integer_or("validate_every", 1) + batch_ - 1) / batch_),
-        coding_(coding),
-        fixed_encode_(coding.fixed ? node.bind(coding.fixed) : nullptr),
-        started_(coding.fixed != nullptr) {}
+        context_(context),
+        fixed_encode_(context.fixed ? node.bind(context.fixed) : nullptr),
+        started_(context.fixed != nullptr) {}
 
   bool serial() const override { return false; }
 
   Action next(Inbox& inbox) override {
-    const size_t wanted = started_ ? batch_ : coding_.start_samples;
+    const size_t wanted = started_ ? batch_ : context_.start_samples;
     while (pending_.size() < wanted) {
       const auto chunk = inbox.take();
       if (!chunk) break;
@@ -128,7 +138,7 @@ class CoderDriver final : public Driver {
       if (pending_.size() == 0 || (inbox.error() && !started_)) return {.finished = true};
     }
     if (!std::exchange(started_, true)) return {.start = Start{pending_.peek(wanted)}};
-    if (!coding_.fixed && snapshots_.empty()) return {};
+    if (!context_.fixed && snapshots_.empty()) return {};
     return {.task = batch_task()};
   }
 
@@ -143,25 +153,25 @@ class CoderDriver final : public Driver {
 
  private:
   bool scores_this_batch() const {
-    if (!coding_.held_out || coding_.fixed) return false;
+    if (!context_.held_out || context_.fixed) return false;
     return batches_ % score_every_ == 0 ||
            (batches_ < score_every_ && std::has_single_bit(batches_));
   }
 
   Task batch_task() {
-    const DictionaryPtr dictionary = coding_.fixed ? coding_.fixed : snapshots_.front();
+    const DictionaryPtr dictionary = context_.fixed ? context_.fixed : snapshots_.front();
     const bool scores = scores_this_batch();
-    if (!coding_.fixed && batches_ >= lag_) snapshots_.pop_front();
+    if (!context_.fixed && batches_ >= lag_) snapshots_.pop_front();
     ++batches_;
     return [this, dictionary, scores, run = pending_.take(batch_)] {
       const VectorsPtr samples = run.joined();
-      const Coder::Encode encode = coding_.fixed ? fixed_encode_ : node_.bind(dictionary);
+      const Coder::Encode encode = context_.fixed ? fixed_encode_ : node_.bind(dictionary);
       Coder::Result result = encode(*samples);
       result.codes.samples = samples;
       result.codes.dictionary = dictionary;
       Outcome outcome = outcome_of(share(std::move(result.codes)));
       outcome.figures = std::move(result.figures);
-      if (scores) outcome.figures.push_back(encode(*coding_.held_out).figures.at(0));
+      if (scores) outcome.figures.push_back(encode(*context_.held_out).figures.at(0));
       return outcome;
     };
   }
@@ -170,7 +180,7 @@ class CoderDriver final : public Driver {
   size_t batch_;
   size_t lag_;
   size_t score_every_;
-  Coding coding_;
+  Context context_;
   Coder::Encode fixed_encode_;
   bool started_;
   VectorQueue pending_;
@@ -189,17 +199,21 @@ class LearnerDriver final : public Driver {
   Action next(Inbox& inbox) override {
     if (first_samples_.count > 0) {
       started_ = true;
-      return {.task = [this, run = std::exchange(first_samples_, {})] { return start(run); }};
+      return {.task = [this, run = std::exchange(first_samples_, {})] {
+        return start_learner(node_, *run.joined());
+      }};
     }
     if (!only_reader_ || !started_ || !node_.satisfied()) {
       if (auto chunk = inbox.take()) {
-        return {.task = [this, codes = std::get<CodesPtr>(*chunk)] { return learn(*codes); }};
+        return {.task = [this, codes = std::get<CodesPtr>(*chunk)] {
+          return learned(node_, node_.learn(*codes), codes->samples->size());
+        }};
       }
       if (!inbox.exhausted()) return {};
     }
     if (inbox.error() || std::exchange(finished_, true)) return {.finished = true};
     return {.task = [this] {
-      if (!started_) throw DataError("its input ended without a single vector to learn from");
+      if (!started_) throw no_samples();
       node_.finish();
       node_.write(folder_);
       return Outcome{};
@@ -219,22 +233,6 @@ class LearnerDriver final : public Driver {
   }
 
  private:
-  Outcome start(const VectorQueue::Run& samples) {
-    node_.start(*samples.joined());
-    Outcome outcome;
-    outcome.snapshot = node_.dictionary();
-    return outcome;
-  }
-
-  Outcome learn(const Codes& codes) {
-    Outcome outcome;
-    outcome.figures = node_.learn(codes);
-    outcome.items = codes.samples->size();
-    outcome.usage = node_.usage();
-    outcome.snapshot = node_.dictionary();
-    return outcome;
-  }
-
   Learner& node_;
   fs::path folder_;
   bool only_reader_;
@@ -245,18 +243,39 @@ class LearnerDriver final : public Driver {
 
 }  // namespace
 
+Outcome start_learner(Learner& node, const Vectors& samples) {
+  node.start(samples);
+  return learned(node, {}, 0);
+}
+
+Outcome learned(const Learner& node, Figures figures, size_t samples) {
+  Outcome outcome;
+  outcome.figures = std::move(figures);
+  outcome.items = samples;
+  outcome.usage = node.usage();
+  outcome.snapshot = node.dictionary();
+  return outcome;
+}
+
+DataError no_samples() {
+  return DataError("its input ended without a single vector to learn from");
+}
+
 std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_output,
-                                    const Coding& coding, const fs::path& folder) {
+                                    const Context& context, const fs::path& folder) {
   if (auto* transform = dynamic_cast<Transform*>(&node)) {
-    return std::make_unique<TransformDriver>(*transform);
+    return std::make_unique<TransformDriver>(*transform, context.team != nullptr);
   }
   if (auto* coder = dynamic_cast<Coder*>(&node)) {
-    return std::make_unique<CoderDriver>(*coder, params, coding);
+    return std::make_unique<CoderDriver>(*coder, params, context);
   }
   if (auto* learner = dynamic_cast<Learner*>(&node)) {
-    return std::make_unique<LearnerDriver>(*learner, folder, coding.only_reader);
+    if (context.team != nullptr)
+      return make_round_driver(*learner, folder, context.only_reader, *context.team);
+    return std::make_unique<LearnerDriver>(*learner, folder, context.only_reader);
   }
-  return std::make_unique<StatefulDriver>(dynamic_cast<Stateful&>(node), has_output, folder);
+  return std::make_unique<StatefulDriver>(dynamic_cast<Stateful&>(node), has_output, folder,
+                                          context.team);
 }
 
 }  // namespace sparseflow::graph

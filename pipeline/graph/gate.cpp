@@ -86,17 +86,21 @@ void Gate::start_jobs(Outbox& outbox) {
     if (action.start) {
       outbox.down.emplace_back(std::move(*action.start));
     } else if (action.task) {
-      start(std::move(action.task), outbox);
+      start(std::move(action), outbox);
     } else {
       return;
     }
   }
 }
 
-void Gate::start(Task task, Outbox& outbox) {
+void Gate::start(Driver::Action action, Outbox& outbox) {
   running_[next_ticket_].trail = inbox_.trail();
-  outbox.jobs.push_back(
-      {next_ticket_++, [this, task = std::move(task)] { return run_guarded(name_, task); }});
+  auto job = [this, task = std::move(action.task), waits = action.waits] {
+    Outcome outcome = run_guarded(name_, task);
+    if (waits) outcome.seconds = 0;
+    return outcome;
+  };
+  outbox.jobs.push_back({next_ticket_++, std::move(job), action.waits});
 }
 
 void Gate::pass_on_results(Outbox& outbox) {

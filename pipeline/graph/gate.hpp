@@ -58,7 +58,7 @@ class Gate {
   Consumer& consumer(size_t node);
   bool has_room() const;
   void start_jobs(Outbox& outbox);
-  void start(Task task, Outbox& outbox);
+  void start(Driver::Action action, Outbox& outbox);
   void pass_on_results(Outbox& outbox);
   void stop(Trail trail, const std::exception_ptr& error, Outbox& outbox);
 

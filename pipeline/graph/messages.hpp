@@ -66,6 +66,7 @@ struct Snapshot {
 struct Job {
   std::uint64_t ticket = 0;
   Task task;
+  bool waits = false;
 };
 struct Done {
   std::uint64_t ticket;
@@ -94,6 +95,9 @@ class Inbox {
     ++credits_;
     return std::move(data.chunk);
   }
+
+  /// Whether a chunk or the end is there.
+  bool heard() const { return ended_ || !waiting_.empty(); }
 
   /// Whether nothing more will come. Ask only when more input is wanted: the answer counts as
   /// having read to the end.

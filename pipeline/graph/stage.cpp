@@ -84,12 +84,13 @@ struct Member {
   Member(flow::graph& graph, SharedWorker& worker, Gate& logic, bool waits)
       : gate(
             graph, flow::serial,
-            [this, &worker, &logic](const Message& message, GateNode::output_ports_type& ports) {
+            [this, &worker, &logic, waits](const Message& message,
+                                           GateNode::output_ports_type& ports) {
               Gate::Outbox outbox = logic.receive(message);
               for (const Message& sent : outbox.up) std::get<kUp>(ports).try_put(sent);
               for (const Message& sent : outbox.down) std::get<kDown>(ports).try_put(sent);
               for (Job& job : outbox.jobs) {
-                if (outside) {
+                if (outside && (waits || job.waits)) {
                   outside->node().try_put(job);
                 } else {
                   worker.put(std::move(job), gate);
@@ -97,7 +98,7 @@ struct Member {
               }
             },
             kGatePriority) {
-    if (!waits) return;
+    if (!waits && !logic.driver().meets()) return;
     flow::make_edge(outside.emplace(graph, logic.driver().serial() ? 1 : kOutsideThreads).node(),
                     gate);
   }

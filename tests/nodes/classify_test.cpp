@@ -233,7 +233,7 @@ TEST_CASE_METHOD(Dots, "svm: it warns of nested classes, and of a movie among th
   check_mentions(run(nodes).summary("svm")["found"][0], {"several frames", "live.y4m"});
 }
 
-TEST_CASE_METHOD(Dots, "svm: it warns when liblinear gives up") {
+TEST_CASE_METHOD(Dots, "svm: it warns when training does not converge") {
   add("old/a", 30, true);
   add("old/b", 30, true);
   CHECK(!run(nodes, {"svm.C=1"}).summary("svm").contains("found"));

@@ -155,7 +155,8 @@ TEST_CASE_METHOD(Resumable, "folder: one in use or with other files in it is lef
   check_mentions(message_of<ConfigError>([&] { run(kCopy, {}, resume); }), {"not empty"});
   CHECK(read_file(*this / "run/notes.txt") == "mine");
   fs::remove(*this / "run/notes.txt");
-  const RunFolder other(*this / "run", config(kCopy), false);
+  Network alone;
+  const RunFolder other(*this / "run", config(kCopy), false, alone);
   check_mentions(message_of<ConfigError>([&] { run(kCopy, {}, resume); }), {"another run"});
 }
 

@@ -1,0 +1,72 @@
+#include "pipeline/team/team.hpp"
+
+#include <algorithm>
+
+#include "pipeline/files.hpp"
+#include "pipeline/team/parcel.hpp"
+
+namespace sparseflow {
+
+std::uint64_t Team::share_of(std::uint64_t count, double per_turn) const {
+  const auto turn = static_cast<std::uint64_t>(std::clamp(std::round(per_turn), 1.0, 0x1p40));
+  const std::uint64_t rest = count % (turn * size());
+  return (count - rest) / size() + std::min(turn, rest - std::min(rest, turn * rank()));
+}
+
+std::vector<Team::Word> Team::exchange(Word own) {
+  std::vector<Word> words;
+  for (const std::string& bytes : network_.gather(bytes_of(&own, 1)))
+    bytes.copy(reinterpret_cast<char*>(&words.emplace_back()), sizeof own);
+  if (std::ranges::count(words, Call::work, &Word::call) > 0 &&
+      std::ranges::count(words, Call::end, &Word::call) > 0) {
+    throw std::logic_error("one rank has ended a stage in which another waits for it");
+  }
+  return words;
+}
+
+std::optional<std::vector<Team::Numbers>> Team::meet(Numbers own) {
+  if (interrupted_) return std::nullopt;
+  std::vector<Numbers> all;
+  for (const Word& word : exchange({Call::work, own})) {
+    if (word.call != Call::work) interrupted_ = true;
+    all.push_back(word.numbers);
+  }
+  if (interrupted_) return std::nullopt;
+  return all;
+}
+
+std::optional<VectorsPtr> Team::pool(const VectorQueue& own, size_t wanted) {
+  const auto held = meet({own.size()});
+  if (!held) return std::nullopt;
+  // From the poorest rank up, each gives an even part of what is still wanted, or all that it has.
+  std::vector<std::pair<size_t, size_t>> ranks;
+  for (size_t i = 0; i < size(); ++i) ranks.emplace_back((*held)[i][0], i);
+  std::ranges::sort(ranks);
+  size_t given = 0;
+  for (size_t i = 0; i < size(); ++i) {
+    const size_t part = std::min(ranks[i].first, wanted / (size() - i));
+    wanted -= part;
+    if (ranks[i].second == rank()) given = part;
+  }
+  VectorQueue all;
+  for (const std::string& bytes :
+       network_.gather(given > 0 ? pack(own.peek(given).joined()) : "")) {
+    if (!bytes.empty()) all.push(std::get<VectorsPtr>(unpack(bytes)));
+  }
+  return all.size() > 0 ? all.peek(all.size()).joined() : nullptr;
+}
+
+Team::Halt Team::muster(Halt own) {
+  while (true) {
+    const std::vector<Word> words = exchange(
+        {own.ended ? Call::end : Call::pause, {own.stop ? 1U : 0U, own.troubled ? 1U : 0U}});
+    if (std::ranges::count(words, Call::work, &Word::call) > 0) continue;
+    interrupted_ = false;
+    const auto any = [&](size_t i) {
+      return std::ranges::any_of(words, [i](const Word& word) { return word.numbers[i] != 0; });
+    };
+    return {std::ranges::count(words, Call::pause, &Word::call) == 0, any(0), any(1)};
+  }
+}
+
+}  // namespace sparseflow
