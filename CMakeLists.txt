@@ -22,22 +22,24 @@ set(BLA_VENDOR OpenBLAS)
 find_package(xtensor-blas REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
 pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.5)
-pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET hdf5 libjpeg libzip zlib)
+pkg_check_modules(FORMATS REQUIRED IMPORTED_TARGET libjpeg libzip zlib)
 pkg_check_modules(LIBAV REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil libswscale)
 
 add_library(sparseflow_dependencies INTERFACE)
 target_link_libraries(sparseflow_dependencies INTERFACE
   hwy::hwy PkgConfig::FFTW PkgConfig::FORMATS PkgConfig::LIBAV PkgConfig::TIFF TBB::tbb xtensor-blas)
-# Finds a header, perhaps in a sub-folder, and the libraries after it.
+# Finds a header, perhaps in a sub-folder, and the libraries after it. Debian has a serial HDF5
+# beside those for MPI.
 function(sparseflow_depend header folders)
   string(MAKE_C_IDENTIFIER ${header} name)
   find_path(SPARSEFLOW_${name} ${header} PATH_SUFFIXES ${folders} REQUIRED)
   target_include_directories(sparseflow_dependencies SYSTEM INTERFACE ${SPARSEFLOW_${name}})
   foreach(library ${ARGN})
-    find_library(SPARSEFLOW_lib${library} ${library} REQUIRED)
+    find_library(SPARSEFLOW_lib${library} NAMES ${library}_serial ${library} REQUIRED)
     target_link_libraries(sparseflow_dependencies INTERFACE ${SPARSEFLOW_lib${library}})
   endforeach()
 endfunction()
+sparseflow_depend(hdf5.h hdf5/serial hdf5)
 sparseflow_depend(lbfgs.h . lbfgs)
 # OpenCV's own CMake package needs all of its modules installed; three are enough here.
 sparseflow_depend(opencv2/imgcodecs.hpp "opencv4;opencv5" opencv_core opencv_imgproc opencv_imgcodecs)

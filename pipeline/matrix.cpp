@@ -50,7 +50,10 @@ SparseRows rows_in_blocks(size_t count, size_t block,
   for_blocks(count, block,
              [&](size_t begin, size_t end) { parts[begin / block] = make(begin, end); });
   if (parts.size() == 1) return std::move(parts.front());
+  size_t entries = 0;
+  for (const SparseRows& part : parts) entries += part.values.size();
   SparseRows all;
+  all.reserve(entries);
   for (const SparseRows& part : parts) all.append(part, 0, part.rows());
   return all;
 }

@@ -92,6 +92,10 @@ struct SparseRows {
     columns.push_back(static_cast<std::uint32_t>(column));
     values.push_back(value);
   }
+  void reserve(size_t entries) {
+    columns.reserve(entries);
+    values.reserve(entries);
+  }
   void end_row() { offsets.push_back(columns.size()); }
 
   /// Adds rows `begin` to `end` of `other` below.

@@ -1,10 +1,10 @@
 find_package(Catch2 REQUIRED)
 # It writes and reads the MAT files against which the library's own code is checked.
-pkg_check_modules(MATIO REQUIRED IMPORTED_TARGET matio)
+find_library(SPARSEFLOW_libmatio matio REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp pipeline/*.cpp nodes/*.cpp cli/*.cpp)
 add_executable(sparseflow_tests ${test_sources})
-target_link_libraries(sparseflow_tests PRIVATE sparseflow sparseflow_dependencies Catch2::Catch2 PkgConfig::MATIO)
+target_link_libraries(sparseflow_tests PRIVATE sparseflow sparseflow_dependencies Catch2::Catch2 ${SPARSEFLOW_libmatio})
 target_compile_definitions(sparseflow_tests PRIVATE
   SPARSEFLOW_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SPARSEFLOW_PROGRAM="$<TARGET_FILE:sparseflow_cli>")

@@ -4,7 +4,7 @@ extern "C" {
 #include <libavutil/base64.h>
 }
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace sparseflow::cli {
 namespace {

@@ -21,26 +21,6 @@ constexpr float kLeastLocality = 0.02F;
 /// The refit's condition number is at most 1 + 1 / λ. Below this it is solved directly.
 constexpr double kLeastIterativeLambda = 5e-4;
 
-Matrix ridge_map(const Matrix& words, double penalty) {
-  // The system is solved on the codebook's shorter side.
-  const bool tall = words.shape(0) > words.shape(1);
-  const size_t size = std::min(words.shape(0), words.shape(1));
-  MatrixOf<double> sides = uninitialized<double>(words.size() / size, size);
-  const auto side = [&](size_t i, size_t j) -> double& { return tall ? sides(i, j) : sides(j, i); };
-  for (size_t i = 0; i < words.shape(0); ++i) {
-    for (size_t j = 0; j < words.shape(1); ++j) side(i, j) = words(i, j);
-  }
-  MatrixOf<double> system = uninitialized<double>(size, size);
-  upper_gram(transposed(sides), system);
-  for (size_t i = 0; i < size; ++i) system(i, i) += penalty;
-  solve_positive(system, sides);
-  Matrix ridge = Matrix::from_shape(words.shape());
-  for (size_t i = 0; i < words.shape(0); ++i) {
-    for (size_t j = 0; j < words.shape(1); ++j) ridge(i, j) = static_cast<float>(side(i, j));
-  }
-  return ridge;
-}
-
 /// Shifts the values so that they sum to `sum`.
 void set_sum(std::span<float> values, double sum) {
   const float excess = (std::reduce(values.begin(), values.end()) - sum) / values.size();

@@ -12,13 +12,8 @@
 namespace sparseflow::llc {
 namespace {
 
-/// The length to which a vector is scaled before it is rounded. No value then overflows 16 bits,
-/// and no sum of products 32.
-constexpr float kQuantizedLength = 32000;
 /// Samples whose scores stay in the cache together.
 constexpr size_t kScoredTogether = 32;
-
-size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
 
 float checked_square(std::span<const float> centred_sample) {
   const double square = squared_length(centred_sample);
@@ -72,17 +67,10 @@ Matrix CentredPoints::squared_distances(ConstView samples) const {
 NeighborSearch::NeighborSearch(ConstView points)
     : points_(points),
       centred_(points),
-      width_(round_up(points.cols, 2)),
+      rounded_(centred_.points()),
       squares_(centred_.squares()),
-      longest_(std::sqrt(std::max(1.0F, std::ranges::max(squares_)))),
-      panels_(round_up(points.rows, kPanel) / kPanel * width_ / 2) {
-  squares_.resize(round_up(points.rows, kPanel));
-  std::vector<std::int16_t> point(width_);
-  for (size_t j = 0; j < points.rows; ++j) {
-    quantize(row(centred_.points(), j), kQuantizedLength / longest_, point.data());
-    PanelRow* panel = &panels_[j / kPanel * width_ / 2];
-    for (size_t k = 0; k < width_; ++k) panel[k / 2].pairs[j % kPanel * 2 + k % 2] = point[k];
-  }
+      longest_(std::sqrt(std::max(1.0F, std::ranges::max(squares_)))) {
+  squares_.resize(rounded_.padded_rows());
 }
 
 MatrixOf<std::uint32_t> NeighborSearch::nearest(ConstView samples, size_t count) const {
@@ -107,20 +95,14 @@ MatrixOf<std::uint32_t> NeighborSearch::nearest(ConstView samples, size_t count)
 
 void NeighborSearch::search_block(ConstView samples, ViewOf<std::uint32_t> result) const {
   const Matrix centred = centred_.centre(samples);
-  auto quantized = zeros<std::int16_t>(round_up(samples.rows, kSampleGroup), width_);
   std::array<float, kScoredTogether> lengths{};
-  std::array<float, kScoredTogether> factors{};
-  for (size_t i = 0; i < samples.rows; ++i) {
-    lengths[i] = std::sqrt(std::max(1e-12F, checked_square(row(centred, i))));
-    factors[i] = -2 * (lengths[i] / kQuantizedLength) * (longest_ / kQuantizedLength);
-    quantize(row(centred, i), kQuantizedLength / lengths[i], row(quantized, i).data());
-  }
-  Matrix scores = uninitialized(quantized.shape(0), squares_.size());
-  score_points(quantized, factors.data(), panels_.data(), squares_.data(), scores);
+  for (size_t i = 0; i < samples.rows; ++i) lengths[i] = std::sqrt(checked_square(row(centred, i)));
+  Matrix scores = uninitialized(samples.rows, squares_.size());
+  rounded_.multiply(centred, -2, scores, squares_.data());
 
-  // Rounding moves a vector by at most this share of its length. It does so to both factors of
-  // -2 x·b, in both of two scores. The rest of the margin is for float32.
-  const float slip = 0.51F * std::sqrt(static_cast<float>(samples.cols)) / kQuantizedLength;
+  // Rounding moves both factors of -2 x·b, in both of two scores. The rest of the margin is for
+  // float32.
+  const float slip = rounded_.slip();
   std::vector<std::uint32_t> found;
   for (size_t i = 0; i < samples.rows; ++i) {
     const float margin = longest_ * (8 * slip * lengths[i] + 2e-6F * (longest_ + 2 * lengths[i]));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "nodes/llc/coding_kernels.hpp"
+#include "nodes/numeric/rounded_rows.hpp"
 
 namespace sparseflow::llc {
 
@@ -44,10 +45,9 @@ class NeighborSearch {
 
   ConstView points_;
   CentredPoints centred_;
-  size_t width_;                ///< The dimension, made even.
+  RoundedRows rounded_;
   std::vector<float> squares_;  ///< Of the centred points' lengths, in whole panels.
   float longest_;
-  std::vector<PanelRow> panels_;
 };
 
 }  // namespace sparseflow::llc

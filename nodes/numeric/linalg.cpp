@@ -156,6 +156,26 @@ void solve_positive(ViewOf<double> a, ViewOf<double> b) {
   if (!solved) throw DataError("a linear system is singular in double precision");
 }
 
+Matrix ridge_map(const Matrix& rows, double penalty) {
+  // The system is solved on the matrix's shorter side.
+  const bool tall = rows.shape(0) > rows.shape(1);
+  const size_t size = std::min(rows.shape(0), rows.shape(1));
+  MatrixOf<double> sides = uninitialized<double>(rows.size() / size, size);
+  const auto side = [&](size_t i, size_t j) -> double& { return tall ? sides(i, j) : sides(j, i); };
+  for (size_t i = 0; i < rows.shape(0); ++i) {
+    for (size_t j = 0; j < rows.shape(1); ++j) side(i, j) = rows(i, j);
+  }
+  MatrixOf<double> system = uninitialized<double>(size, size);
+  upper_gram(transposed(sides), system);
+  for (size_t i = 0; i < size; ++i) system(i, i) += penalty;
+  solve_positive(system, sides);
+  Matrix ridge = Matrix::from_shape(rows.shape());
+  for (size_t i = 0; i < rows.shape(0); ++i) {
+    for (size_t j = 0; j < rows.shape(1); ++j) ridge(i, j) = static_cast<float>(side(i, j));
+  }
+  return ridge;
+}
+
 std::vector<double> eigen_symmetric(ViewOf<double> a) {
   prepare_blas();
   const size_t n = a.rows;

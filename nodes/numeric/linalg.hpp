@@ -50,6 +50,9 @@ void upper_gram(OperandOf<double> a, ViewOf<double> gram, double beta = 0);
 /// `a`, which is overwritten.
 void solve_positive(ViewOf<double> a, ViewOf<double> b);
 
+/// (A Aᵀ + penalty I)⁻¹ A, worked in double.
+Matrix ridge_map(const Matrix& rows, double penalty);
+
 /// Given the upper triangle of a symmetric `a`, replaces its rows by its eigenvectors, and returns
 /// their eigenvalues, which ascend.
 std::vector<double> eigen_symmetric(ViewOf<double> a);

@@ -25,10 +25,13 @@ struct Basis {
   Basis(const Dictionary& dictionary, Energy energy);
 
   /// Writes a group's code in float32, and moves its coefficients `u` to exactly that code.
+  /// `kFixed`, unless it is 0, is the group size.
+  template <size_t kFixed = 0>
   void settle(size_t group, double lambda, float* u, float* code) const {
-    const size_t at = group * group_size * group_size;
-    map_group(u, &to_atoms[at], group_size, lambda, code);
-    map_group(code, &from_atoms[at], group_size, 1 / lambda, u);
+    const size_t size = kFixed > 0 ? kFixed : group_size;
+    const size_t at = group * size * size;
+    map_group(u, &to_atoms[at], size, lambda, code);
+    map_group(code, &from_atoms[at], size, 1 / lambda, u);
   }
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include "nodes/numeric/linalg.hpp"
 #include "nodes/numeric/simd.hpp"
@@ -13,9 +12,13 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "nodes/numeric/pairs-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace sparseflow::subspace::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
+using sparseflow::HWY_NAMESPACE::load_pair;
+using sparseflow::HWY_NAMESPACE::multiply_pairs;
 
 using Floats = hn::CappedTag<float, 16>;
 using Ints = hn::RebindToSigned<Floats>;
@@ -28,21 +31,6 @@ constexpr size_t kClasses = std::max(2 * kPicks, kLanes);
 /// Samples in flight. A step is a long chain of dependent operations, so it is done for all of them
 /// at once, one in each SIMD lane.
 constexpr size_t kWalkers = 4;
-
-/// Each lane is a[0] b[0] + a[1] b[1], over the 16-bit halves of the lane.
-HWY_INLINE hn::Vec<Ints> multiply_pairs(hn::Vec<Ints> a, const std::int16_t* b) {
-  const Ints d;
-#if HWY_TARGET == HWY_SCALAR
-  return hn::ShiftRight<16>(hn::ShiftLeft<16>(a)) * hn::Set(d, b[0]) +
-         hn::ShiftRight<16>(a) * hn::Set(d, b[1]);
-#else
-  const hn::Repartition<std::int16_t, Ints> halves;
-  auto odd = hn::Zero(d);
-  const auto even = hn::ReorderWidenMulAccumulate(d, hn::BitCast(halves, a), hn::Load(halves, b),
-                                                  hn::Zero(d), odd);
-  return hn::RearrangeToOddPlusEven(even, odd);
-#endif
-}
 
 GapTerms gap_terms(const PackedBasis& basis, const Descent& sample) {
   const Floats d;
@@ -266,7 +254,8 @@ class Walker {
           auto change = hn::Zero(di);
           for (size_t pair = 0; pair < size_.pairs(); ++pair) {
             for (size_t i = 0; i < kPicks; ++i) {
-              change = change + multiply_pairs(steps[pair][i], rows[i] + pair * stride + 2 * at);
+              change =
+                  change + multiply_pairs(di, steps[pair][i], rows[i] + pair * stride + 2 * at);
             }
           }
           const auto value = hn::NegMulAdd(unit, hn::ConvertTo(d, change), hn::Load(d, c + at));
@@ -310,12 +299,6 @@ class Walker {
     return std::bit_cast<float>(std::max(scores[0], scores[1]));
   }
 
-  static std::int32_t load_pair(const std::int16_t* halves) {
-    std::int32_t both = 0;
-    std::memcpy(&both, halves, sizeof both);
-    return both;
-  }
-
   const PackedBasis& basis_;
   Round<kFixed>& round_;
   GroupSize<kFixed> size_;
@@ -330,8 +313,8 @@ class Walker {
 };
 
 template <size_t kFixed>
-void descend_together(const PackedBasis& basis, std::span<const Descent> samples,
-                      const Pace& pace) {
+bool descend_together(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace,
+                      double most_steps) {
   Round<kFixed> round({basis.group_size});
   std::vector<Walker<kFixed>> walkers;
   walkers.reserve(kWalkers);
@@ -345,21 +328,29 @@ void descend_together(const PackedBasis& basis, std::span<const Descent> samples
       if (walker.busy()) walker.advance();
       if (!walker.busy() && next < samples.size()) walker.start(samples[next++], pace);
       busy |= walker.busy();
+      most_steps -= walker.busy() ? kPicks : 0;
     }
+    if (most_steps < 0) return false;
     round.step();
   }
+  return true;
 }
 
-void descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace) {
+bool descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace,
+             double most_steps) {
   switch (basis.group_size) {
     case 1:
-      return descend_together<1>(basis, samples, pace);
+      return descend_together<1>(basis, samples, pace, most_steps);
     case 2:
-      return descend_together<2>(basis, samples, pace);
+      return descend_together<2>(basis, samples, pace, most_steps);
+    case 3:
+      return descend_together<3>(basis, samples, pace, most_steps);
     case 4:
-      return descend_together<4>(basis, samples, pace);
+      return descend_together<4>(basis, samples, pace, most_steps);
+    case 8:
+      return descend_together<8>(basis, samples, pace, most_steps);
     default:
-      return descend_together<0>(basis, samples, pace);
+      return descend_together<0>(basis, samples, pace, most_steps);
   }
 }
 
@@ -409,8 +400,9 @@ PackedBasis::PackedBasis(const Basis& basis)
   });
 }
 
-void descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace) {
-  HWY_DYNAMIC_DISPATCH(descend)(basis, samples, pace);
+bool descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace,
+             double most_steps) {
+  return HWY_DYNAMIC_DISPATCH(descend)(basis, samples, pace, most_steps);
 }
 
 GapTerms gap_terms(const PackedBasis& basis, const Descent& sample) {

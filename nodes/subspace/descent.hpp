@@ -37,8 +37,10 @@ struct Descent {
   float sample_square;
 };
 
-/// Steps each sample until its copy of `pace` says to stop.
-void descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace);
+/// Steps each sample until its copy of `pace` says to stop. False if it gave up, after `most_steps`
+/// for all of them together.
+bool descend(const PackedBasis& basis, std::span<const Descent> samples, const Pace& pace,
+             double most_steps = INFINITY);
 
 GapTerms gap_terms(const PackedBasis& basis, const Descent& sample);
 

@@ -40,7 +40,7 @@ class SubspaceInfer final : public Coder {
   SubspaceInfer(Setup& setup, subspace::SolverType solver)
       : options_{setup.params().number("lambda"),
                  subspace::energy_named(setup.params().text("energy")),
-                 setup.params().number("tolerance")},
+                 setup.params().number("tolerance"), setup.learner_reads ? 0 : setup.input.items},
         solver_(std::move(solver)),
         cuda_(setup.params().text("device") == "cuda"),
         download_(setup.others_read),

@@ -1,19 +1,45 @@
 #include "nodes/subspace/solver.hpp"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <numeric>
 
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/numeric/linalg.hpp"
-#include "nodes/subspace/descent.hpp"
+#include "nodes/subspace/splitting.hpp"
 #include "pipeline/error.hpp"
 #include "pipeline/parallel.hpp"
 
 namespace sparseflow::subspace {
 namespace {
 
-constexpr size_t kBlock = 256;        ///< Samples that share their matrix products.
-constexpr size_t kDescentBlock = 64;  ///< Samples that one thread takes at a time.
+constexpr size_t kBlock = 256;  ///< Samples that share their matrix products.
+
+/// Samples that one thread takes at a time. Their codes do not depend on it, so it can follow the
+/// number of threads.
+size_t share_of(size_t samples) {
+  return std::clamp<size_t>(samples / current_threads() / 4 * 4, 8, 64);
+}
+
+/// Samples on which the descent is tried, to see whether a block's codes are dense.
+constexpr size_t kProbes = 4;
+
+/// A basis's splittings, each made when a block first wants it.
+class Splittings {
+ public:
+  explicit Splittings(const PackedBasis& basis) : basis_(basis) {}
+
+  const Splitting& with(float rho) const {
+    const std::scoped_lock lock(mutex_);
+    return made_.try_emplace(rho, basis_, rho).first->second;
+  }
+
+ private:
+  const PackedBasis& basis_;
+  mutable std::mutex mutex_;
+  mutable std::map<float, Splitting> made_;
+};
 
 /// Iterative refinement. The descent works on a rounded Gram matrix; after it, the residual and its
 /// correlations are recomputed from the coefficients that the caller will get. Those decide the
@@ -44,22 +70,36 @@ class BlockSolve {
     }
   }
 
-  SparseRows run() {
+  /// Dense codes start from a splitting: those that would take the descent over `most_steps`.
+  SparseRows run(const Splittings& splittings, double most_steps) {
     for (int descents = 0; !open_.empty(); ++descents) {
       const View correlations =
           (descents == 0 ? start_correlations_ : correlations_).row_range(0, open_.size());
       const View residuals = (descents == 0 ? scaled_ : residuals_).row_range(0, open_.size());
       multiply(residuals, transposed(packed_.rows), correlations);
-      const std::vector<Descent> work = check(residuals, correlations);
+      std::vector<Descent> work = check(residuals, correlations);
       if (descents == kMaxDescents) break;
       const Pace pace(standard_, packed_.groups, descents);
-      for_blocks(work.size(), kDescentBlock, [&](size_t begin, size_t end) {
-        descend(packed_, std::span(work).subspan(begin, end - begin), pace);
+      size_t descended = 0;
+      if (descents == 0 && work.size() > 2 * kProbes) {
+        if (descend(packed_, std::span(work).first(kProbes), pace, kProbes * most_steps)) {
+          descended = kProbes;
+        } else {
+          approach(splittings.with(Splitting::rho_for(packed_, work)), work);
+        }
+      }
+      for_blocks(work.size(), share_of(work.size()), [&](size_t begin, size_t end) {
+        const size_t first = std::max(begin, descended);
+        descend(packed_, std::span(work).subspan(first, end - first), pace);
         Scratch scratch;
-        for (size_t k = begin; k < end; ++k) settle(open_[k], residuals_.row(k), scratch);
+        for (size_t k = begin; k < end; ++k)
+          (this->*settle_for(basis_.group_size))(open_[k], residuals_.row(k), scratch);
       });
     }
     SparseRows all;
+    size_t values = 0;
+    for (const Code& code : codes_) values += code.values.size();
+    all.reserve(values);
     for (const Code& code : codes_) {
       all.columns.insert(all.columns.end(), code.columns.begin(), code.columns.end());
       all.values.insert(all.values.end(), code.values.begin(), code.values.end());
@@ -84,6 +124,23 @@ class BlockSolve {
     return {storage_.data() + std::exchange(carved_, carved_ + rows * cols), rows, cols, cols};
   }
 
+  /// Brings the open samples near their optimum, and gives them their correlations there.
+  void approach(const Splitting& splitting, std::span<Descent> work) {
+    const float accuracy = 15 * std::max(standard_.tolerance, 1e-3F) * standard_.smallest_limit;
+    for_blocks(work.size(), share_of(work.size()), [&](size_t begin, size_t end) {
+      splitting.approach(work.subspan(begin, end - begin), accuracy);
+    });
+    const View dense = correlations_.row_range(0, work.size());
+    const View residuals = residuals_.row_range(0, work.size());
+    for (size_t k = 0; k < work.size(); ++k) {
+      std::ranges::copy(coefficients_.row(open_[k]), dense.row(k).begin());
+      std::ranges::copy(scaled_.row(open_[k]), residuals.row(k).begin());
+      work[k].correlations = dense.row(k).data();
+    }
+    multiply(dense, packed_.rows, residuals, -1, 1);
+    multiply(residuals, transposed(packed_.rows), dense);
+  }
+
   /// Reports on each open sample, and leaves open the ones that need more work.
   std::vector<Descent> check(ConstView residuals, ConstView correlations) {
     std::vector<Descent> work;
@@ -104,9 +161,20 @@ class BlockSolve {
     return work;
   }
 
-  /// Writes a sample's code in float32, and moves its coefficients to exactly that code.
+  using Settle = void (BlockSolve::*)(size_t, std::span<float>, Scratch&);
+  static Settle settle_for(size_t size) {
+    return size == 1   ? &BlockSolve::settle<1>
+           : size == 2 ? &BlockSolve::settle<2>
+           : size == 4 ? &BlockSolve::settle<4>
+           : size == 8 ? &BlockSolve::settle<8>
+                       : &BlockSolve::settle<0>;
+  }
+
+  /// Writes a sample's code in float32, and moves its coefficients to exactly that code. The group
+  /// size is `kFixed` unless that is 0.
+  template <size_t kFixed>
   void settle(size_t i, std::span<float> residual, Scratch& scratch) {
-    const size_t size = basis_.group_size;
+    const size_t size = kFixed > 0 ? kFixed : basis_.group_size;
     const size_t groups = packed_.groups;
     float* u = coefficients_.row(i).data();
     auto& active = scratch.active;
@@ -136,7 +204,7 @@ class BlockSolve {
         planar[first + m] = m * packed_.slots + g;
         weights[first + m] = u[planar[first + m]];
       }
-      basis_.settle(g, standard_.lambda, &weights[first], &code.values[first]);
+      basis_.settle<kFixed>(g, standard_.lambda, &weights[first], &code.values[first]);
     }
     for (size_t k = 0; k < planar.size(); ++k) u[planar[k]] = weights[k];
     subtract_rows(scaled_.row(i), packed_.rows, planar, weights, residual);
@@ -165,16 +233,20 @@ class CoordinateSolver final : public Solver {
   CoordinateSolver(const Dictionary& dictionary, const SolverOptions& options)
       : basis_(dictionary, options.energy),
         packed_(basis_),
-        standard_(standard_of(options, basis_)) {}
+        splittings_(packed_),
+        standard_(standard_of(options, basis_)),
+        expected_samples_(options.expected_samples) {}
 
   Solution solve(ConstView samples) const override {
     require_length(samples, basis_.rows);
+    const double most_steps =
+        Splitting::break_even(packed_, std::fmax(samples.rows, expected_samples_));
     Solution solution;
     solution.reports.resize(samples.rows);
     solution.coefficients = rows_in_blocks(samples.rows, kBlock, [&](size_t begin, size_t end) {
       return BlockSolve(basis_, packed_, standard_, samples.row_range(begin, end),
                         std::span(solution.reports).subspan(begin, end - begin))
-          .run();
+          .run(splittings_, most_steps);
     });
     return solution;
   }
@@ -182,7 +254,9 @@ class CoordinateSolver final : public Solver {
  private:
   Basis basis_;
   PackedBasis packed_;
+  Splittings splittings_;
   Standard standard_;
+  double expected_samples_;
 };
 
 }  // namespace

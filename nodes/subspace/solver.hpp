@@ -8,7 +8,8 @@ namespace sparseflow::subspace {
 struct SolverOptions {
   double lambda = 1;
   Energy energy = Energy::e2;
-  double tolerance = 1e-3;  ///< The relative duality gap that every sample must reach.
+  double tolerance = 1e-3;      ///< The relative duality gap that every sample must reach.
+  double expected_samples = 0;  ///< In all calls together, which can make a longer set-up pay.
 };
 
 struct Solution {
@@ -31,7 +32,7 @@ struct SolverType {
   std::function<std::unique_ptr<Solver>(const Dictionary&, const SolverOptions&)> make;
 };
 
-/// Greedy block coordinate descent on the CPU.
+/// Greedy block coordinate descent on the CPU, from a start by ADMM where the codes are dense.
 std::unique_ptr<Solver> coordinate_solver(const Dictionary& dictionary,
                                           const SolverOptions& options);
 

@@ -1,11 +1,24 @@
 #include "pipeline/team/team.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "pipeline/files.hpp"
 #include "pipeline/team/parcel.hpp"
 
 namespace sparseflow {
+namespace {
+
+VectorsPtr by_turn(const Vectors& vectors) {
+  std::vector<size_t> order(vectors.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return vectors.origins[i].turn; });
+  Vectors sorted(vectors.size(), vectors.values.shape(1));
+  for (size_t i = 0; i < order.size(); ++i) sorted.copy_from(vectors, order[i], i);
+  return share(std::move(sorted));
+}
+
+}  // namespace
 
 std::uint64_t Team::share_of(std::uint64_t count, double per_turn) const {
   const auto turn = static_cast<std::uint64_t>(std::clamp(std::round(per_turn), 1.0, 0x1p40));
@@ -53,7 +66,7 @@ std::optional<VectorsPtr> Team::pool(const VectorQueue& own, size_t wanted) {
        network_.gather(given > 0 ? pack(own.peek(given).joined()) : "")) {
     if (!bytes.empty()) all.push(std::get<VectorsPtr>(unpack(bytes)));
   }
-  return all.size() > 0 ? all.peek(all.size()).joined() : nullptr;
+  return all.size() > 0 ? by_turn(*all.peek(all.size()).joined()) : nullptr;
 }
 
 Team::Halt Team::muster(Halt own) {

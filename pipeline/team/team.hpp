@@ -31,7 +31,8 @@ class Team {
   bool interrupted() const { return interrupted_; }
 
   /// A meeting that gives every rank the same `wanted` vectors, or all that there are: the first
-  /// ones of each rank, in shares as even as can be. Null if there are none.
+  /// ones of each rank, in shares as even as can be, in the order of their turns. Null if there are
+  /// none.
   std::optional<VectorsPtr> pool(const VectorQueue& own, size_t wanted);
 
   struct Halt {

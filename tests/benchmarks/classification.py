@@ -4,13 +4,14 @@ import ctypes
 import os
 import subprocess
 import time
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import faiss
 import numpy as np
-from harness import ROOT, Array, Bench, Nodes, Workload, public, report
+from harness import ROOT, Array, Bench, Nodes, Workload, best_seconds, microseconds, public, report
 from scipy.io import savemat
+from scipy.linalg import solve
 
 WORDS = 1024
 DESCRIPTORS = 100_000
@@ -38,9 +39,9 @@ def learning(path: str, lam: float, **update: object) -> Nodes:
     }
 
 
-def faiss_kmeans(samples: Array, iterations: int) -> Array:
+def faiss_kmeans(samples: Array, iterations: int, words: int = WORDS) -> Array:
     faiss.omp_set_num_threads(1)
-    trainer = faiss.Kmeans(samples.shape[1], WORDS, niter=iterations, min_points_per_centroid=1)
+    trainer = faiss.Kmeans(samples.shape[1], words, niter=iterations, min_points_per_centroid=1)
     trainer.train(samples)
     return np.asarray(trainer.centroids)
 
@@ -59,17 +60,71 @@ def octave_seconds(bench: Bench, folder: Path, words: Array, samples: Array, lam
     return float(done.stdout) / len(samples)
 
 
+def affine_fit(offsets: Array, penalties: Array) -> Array:
+    """(Z Zᵀ + diag p)⁻¹ 1, scaled to sum 1, through the smaller of its two systems."""
+    if len(offsets) <= offsets.shape[1]:
+        code = solve(
+            offsets @ offsets.T + np.diag(penalties),
+            np.ones(len(offsets)),
+            assume_a="pos",
+            check_finite=False,
+        )
+    else:
+        scaled = offsets / np.sqrt(penalties)[:, None]
+        system = np.eye(offsets.shape[1]) + scaled.T @ scaled
+        code = (
+            1
+            - offsets
+            @ solve(system, offsets.T @ (1 / penalties), assume_a="pos", check_finite=False)
+        ) / penalties
+    return np.asarray(code / code.sum())
+
+
+def numpy_steps(start: Array, samples: Array, sigma: float, lam: float) -> None:
+    """The same optimisation, one sample at a time."""
+    words = start.astype(float)
+    for number, x in enumerate(samples, 1):
+        offsets = words - x
+        distances = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
+        support = (
+            np.abs(affine_fit(offsets, lam * np.exp((distances - distances.max()) / sigma))) > 0.01
+        )
+        if support.any():
+            code = affine_fit(
+                offsets[support], np.full(support.sum(), lam * (distances[support] ** 2).sum())
+            )
+            words[support] += np.outer(
+                code * 2 / np.sqrt(number * code @ code), x - code @ words[support]
+            )
+
+
 def codebook(bench: Bench, _: Workload) -> None:
     samples = descriptors(bench.build, bench.scratch)
-    words = faiss_kmeans(samples[:40_000], 10)
-    for lam in (0.01, 0.004, 1e-4):
-        nodes = learning(bench.save(samples[:20_000]), lam, init=bench.save(words))
-        ours = bench.run(nodes).seconds / 20_000
-        cells = [f"Codebook optimisation, λ {lam:g}", f"{ours * 1e6:.0f} µs"]
-        if folder := public("seeds"):
-            peer = octave_seconds(bench, folder, words, samples[:60], lam)
-            cells += [f"the original in Octave {peer * 1e3:.1f} ms", f"{peer / ours:.0f}x"]
-        report(*cells)
+    for count, sigma, lam in (
+        (256, 1, 0.01),
+        (1024, 1, 0.01),
+        (4096, 1, 0.01),
+        (1024, 1, 1e-4),
+        (1024, 0.1, 0.01),
+        (1024, 10, 0.01),
+    ):
+        words = faiss_kmeans(samples[:20_000], 5, count)
+        nodes = learning(bench.save(samples[-4096:]), lam, init=bench.save(words))
+        nodes["codes"]["sigma"] = sigma
+        ours = bench.run(nodes).summary()["seconds"] / 4096
+        peers = {
+            "NumPy": best_seconds(partial(numpy_steps, words, samples[-100:], sigma, lam), 1) / 100
+        }
+        if (folder := public("seeds")) and (count, sigma) == (1024, 1):
+            peers["the original in Octave"] = octave_seconds(
+                bench, folder, words, samples[-30:], lam
+            )
+        report(
+            f"Optimising {count} words, σ {sigma}, λ {lam:g}",
+            microseconds(ours),
+            ", ".join(f"{name} {microseconds(seconds)}" for name, seconds in peers.items()),
+            ", ".join(f"{seconds / ours:.3g}x" for seconds in peers.values()),
+        )
 
 
 def numpy_codes(words: Array, samples: Array) -> tuple[Array, Array]:
@@ -86,28 +141,33 @@ def numpy_codes(words: Array, samples: Array) -> tuple[Array, Array]:
 
 def encoding(bench: Bench, _: Workload) -> None:
     samples = descriptors(bench.build, bench.scratch)
-    words = faiss_kmeans(samples[:40_000], 10)
-    passes = 10
-    nodes: Nodes = {
-        "x": {"type": "load_vectors", "path": bench.save(samples), "repeat": passes},
-        "words": {"type": "load_dictionary", "path": bench.save(words)},
-        "codes": {"type": "llc_encode", "input": "x", "dictionary": "words"},
-    }
-    run = bench.run(nodes)
-    ours = run.seconds / (passes * len(samples))
-    peer = np.inf
-    for batches in (10, 50, 250):
-        begin = time.perf_counter()
-        parts = [numpy_codes(words, batch) for batch in np.array_split(samples, batches)]
-        peer = min(peer, (time.perf_counter() - begin) / len(samples))
-    neighbors, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
-    residuals = samples - np.einsum("nk,nkd->nd", weights, words[neighbors])
-    report(
-        "`llc_encode`, whole command",
-        f"{ours * 1e6:.2f} µs, error {run.summary()['nodes']['codes']['error']:.5f}",
-        f"faiss and NumPy {peer * 1e6:.2f} µs, error {(residuals**2).sum(1).mean():.5f}",
-        f"{peer / ours:.1f}x",
-    )
+    for count in (256, 1024, 4096):
+        words = faiss_kmeans(samples[:20_000], 5, count)
+        nodes: Nodes = {
+            "x": {"type": "load_vectors", "path": bench.save(samples), "repeat": 5},
+            "words": {"type": "load_dictionary", "path": bench.save(words)},
+            "codes": {"type": "llc_encode", "input": "x", "dictionary": "words"},
+        }
+        summary = bench.run(nodes).summary()
+        ours = summary["seconds"] / (5 * len(samples))
+        peer = np.inf
+        for batches in (50, 250):
+            begin = time.perf_counter()
+            parts = [numpy_codes(words, batch) for batch in np.array_split(samples, batches)]
+            peer = min(peer, (time.perf_counter() - begin) / len(samples))
+        neighbors, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
+        residuals = samples - np.einsum("nk,nkd->nd", weights, words[neighbors])
+        assert np.isclose(
+            summary["nodes"]["codes"]["error"], (residuals**2).sum(1).mean(), rtol=1e-3
+        )
+        out = np.empty((512, count), np.float32)
+        product = best_seconds(partial(np.matmul, samples[:512], words.T, out), 20) / 512
+        report(
+            f"`llc_encode`, {count} words",
+            microseconds(ours),
+            f"faiss and NumPy {microseconds(peer)}; the distance GEMM {microseconds(product)}",
+            f"{peer / ours:.1f}x; {ours / product:.2f} GEMMs",
+        )
 
 
 def kmeans(bench: Bench, _: Workload) -> None:

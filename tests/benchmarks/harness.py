@@ -95,11 +95,17 @@ class Bench:
         return self.run_file(self.config(nodes), threads)
 
     def solve(
-        self, atoms: Array, samples: Array, size: int = 2, lam: float = 1, device: str = "cpu"
+        self,
+        atoms: Array,
+        samples: Array,
+        size: int = 2,
+        lam: float = 1,
+        device: str = "cpu",
+        energy: str = "E2",
     ) -> Solved:
-        """Through the C++ API; the median of five runs."""
+        """Through the C++ API; the median of five runs, or of as many as start within a second."""
         codes = self.folder() / "codes.npy"
-        arguments = [self.save(atoms), self.save(samples), size, lam, codes, device]
+        arguments = [self.save(atoms), self.save(samples), size, lam, codes, device, energy]
         output = subprocess.check_output([self.build / "tests/time_solver", *map(str, arguments)])
         whole, solving = (float(seconds) / len(samples) for seconds in output.split())
         return Solved(whole, solving, *energy_and_gap(atoms, samples, np.load(codes), size, lam))
@@ -171,7 +177,7 @@ def reference_workload(data: Path, count: int) -> Workload:
 def energy_and_gap(
     atoms: Array, samples: Array, codes: Array, size: int, lam: float
 ) -> tuple[float, float]:
-    """The mean energy and worst relative duality gap, in double, for orthonormal groups."""
+    """The mean energy and worst relative duality gap, in double, of E1 or for orthonormal groups."""
     a, x, s = (np.asarray(m, np.float64) for m in (atoms, samples, codes))
 
     def lengths(values: Array) -> Array:
@@ -183,6 +189,19 @@ def energy_and_gap(
     theta = residual * (lam / np.maximum(lengths(residual @ a.T).max(1), lam))[:, None]
     dual = (theta * (x - 0.5 * theta)).sum(1)
     return float(primal.mean()), float(((primal - dual) / primal).max())
+
+
+def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    def once() -> float:
+        begin = time.perf_counter()
+        work()
+        return time.perf_counter() - begin
+
+    return min(once() for _ in range(repeats))
+
+
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:.3g} µs" if seconds < 999e-6 else f"{seconds * 1e3:.3g} ms"
 
 
 def report(work: str, ours: str, peer: str = "", result: str = "") -> None:

@@ -1,9 +1,7 @@
 """Each source, and the usual preprocessing, beside the same work in Python."""
 
 import subprocess
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,26 +13,17 @@ import pandas as pd
 import scipy.fft
 import scipy.io
 import tifffile
-from harness import ROOT, Array, Bench, Nodes, Workload, report
+from harness import ROOT, Array, Bench, Nodes, Workload, best_seconds, report
 from PIL import Image
 
 WHITE = np.float32(255)
 
 
-def best_seconds(work: Callable[[], object]) -> float:
-    def once() -> float:
-        begin = time.perf_counter()
-        work()
-        return time.perf_counter() - begin
-
-    return min(once() for _ in range(3))
-
-
-def our_seconds(bench: Bench, nodes: Nodes, threads: int = 1) -> float:
+def our_seconds(bench: Bench, nodes: Nodes) -> float:
     """The whole command less its start-up, as Python's time is without its imports."""
     version = [str(bench.build / "sparseflow"), "--version"]
     start_up = best_seconds(lambda: subprocess.check_output(version))
-    return best_seconds(lambda: bench.run(nodes, threads)) - start_up
+    return best_seconds(lambda: bench.run(nodes)) - start_up
 
 
 def compare(work: str, ours: float, peers: dict[str, Callable[[], object]]) -> None:
@@ -42,21 +31,21 @@ def compare(work: str, ours: float, peers: dict[str, Callable[[], object]]) -> N
     report(work, f"{ours:.2f} s", f"{name} {seconds:.2f} s", f"{seconds / ours:.1f}x")
 
 
-def make_video(bench: Bench, size: str) -> Path:
+def make_video(bench: Bench, size: str, frames: int = 192) -> Path:
     path = bench.folder() / "video.mp4"
-    source = ["-stream_loop", "1", "-i", str(ROOT / "examples/data/pan.mp4")]
-    coding = ["-s", size, "-crf", "23", "-preset", "veryfast"]
+    source = ["-stream_loop", "99", "-i", str(ROOT / "examples/data/pan.mp4")]
+    coding = ["-frames", str(frames), "-s", size, "-crf", "23", "-preset", "veryfast"]
     subprocess.check_call(["ffmpeg", "-v", "error", *source, *coding, path])
     return path
 
 
-def video_frames(path: Path, threads: int) -> Iterator[Array]:
-    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, threads])
+def video_frames(path: Path) -> Iterator[Array]:
+    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     while (picture := video.read()[1]) is not None:
         yield cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY) / WHITE
 
 
-def python_patches(path: Path, rows: int, cols: int, threads: int, scipy_dct: bool) -> None:
+def python_patches(path: Path, rows: int, cols: int, scipy_dct: bool) -> None:
     """Mirrored edges through a float32 cosine transform, several times faster than a padded FFT."""
     f = np.hypot(np.arange(rows)[:, None] / (2 * rows), np.arange(cols) / (2 * cols))
     gains = (f * np.exp(-((f / 0.4) ** 4))).astype(np.float32)
@@ -71,29 +60,34 @@ def python_patches(path: Path, rows: int, cols: int, threads: int, scipy_dct: bo
         windows = np.lib.stride_tricks.sliding_window_view(white[4:-4, 4:-4], (16, 16))
         windows[rng.integers(rows - 23, size=256), rng.integers(cols - 23, size=256)].std((1, 2))
 
-    if threads == 1:
-        for frame in video_frames(path, 1):
-            patches(frame)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(patches, video_frames(path, threads)))
+    for frame in video_frames(path):
+        patches(frame)
 
 
 def preprocessing(bench: Bench, _: Workload) -> None:
     cv2.setNumThreads(1)
-    for cols, rows in ((640, 480), (1280, 720)):
-        path = make_video(bench, f"{cols}x{rows}")
+    for cols, rows, frames in (
+        (128, 128, 1920),
+        (640, 480, 192),
+        (1280, 720, 96),
+        (3840, 2160, 10),
+    ):
+        path = make_video(bench, f"{cols}x{rows}", frames)
         nodes: Nodes = {
             "movie": {"type": "load_frames", "path": str(path)},
             "white": {"type": "whiten", "input": "movie"},
             "patches": {"type": "sample_patches", "input": "white"},
         }
-        for threads in (1, 2):
-            work = f"Video → whiten → patches, {cols} x {rows}{', two threads' * (threads - 1)}"
-            ours = our_seconds(bench, nodes, threads)
-            peer = partial(python_patches, path, rows, cols, threads)
-            compare(work, ours, {"OpenCV, NumPy": partial(peer, scipy_dct=False)})
-            compare(work, ours, {"with SciPy's DCT": partial(peer, scipy_dct=True)})
+        peer = partial(python_patches, path, rows, cols)
+        peers: dict[str, Callable[[], object]] = {
+            "OpenCV and NumPy": partial(peer, scipy_dct=False),
+            "OpenCV and SciPy": partial(peer, scipy_dct=True),
+        }
+        compare(
+            f"Video → whiten → patches, {frames} of {cols} x {rows}",
+            our_seconds(bench, nodes),
+            peers,
+        )
 
 
 def compare_source(
@@ -107,9 +101,7 @@ def pictures(bench: Bench, _: Workload) -> None:
     cv2.setNumThreads(1)
     video = make_video(bench, "1280x720")
     decode = ["ffmpeg", "-v", "error", "-threads", "1", "-i", str(video), "-f", "null", "-"]
-    compare_source(
-        bench, "H.264", video, {"OpenCV": lambda: sum(1 for _ in video_frames(video, 1))}
-    )
+    compare_source(bench, "H.264", video, {"OpenCV": lambda: sum(1 for _ in video_frames(video))})
     compare_source(bench, "H.264", video, {"`ffmpeg` alone": lambda: subprocess.check_call(decode)})
 
     photo = Image.open(ROOT / "examples/data/photos/astronaut.jpg")

@@ -6,7 +6,6 @@ import time
 import numpy as np
 import pandas as pd
 from harness import ROOT, Array, Bench, Workload, coding_nodes, public, report
-from peers import fista
 from PIL import Image
 from sklearn.decomposition import MiniBatchDictionaryLearning
 from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_from_patches_2d
@@ -119,7 +118,6 @@ def tiny(bench: Bench, _: Workload) -> None:
     nodes["others"] = {"type": "load_frames", "color": True, "count": 256, **testing}
     nodes["flat"] = {"type": "flatten", "input": "others"}
     nodes["unseen"] = {"type": "normalize", "input": "flat"}
-    nodes["kept"] = {"type": "save", "input": "unseen"}
     run, peak = bench.run_with_peak(bench.config(nodes), 2)
     lines = pd.read_json(run.out / "metrics.jsonl", lines=True)
     curve = [
@@ -130,14 +128,6 @@ def tiny(bench: Bench, _: Workload) -> None:
         "3072 x 3072, 20,480 pictures, two threads",
         f"{run.seconds:.0f} s, {peak:.0f} MiB",
         "held-out E2 " + ", ".join(f"{energy:.1f}" for energy in curve),
-    )
-    atoms, samples = run.array("subspaces/dictionary.npy"), run.array("kept/data.npy")
-    ours, peer = bench.solve(atoms, samples), fista(atoms, samples[:8], 2, 1)
-    report(
-        "3072 x 3072, inference",
-        f"{ours.seconds * 1e3:.1f} ms, gap {ours.gap:.2e}",
-        f"`fistaFlat` {peer.seconds * 1e3:.0f} ms, gap {peer.gap:.2e}",
-        f"{peer.seconds / ours.seconds:.0f}x",
     )
 
 

@@ -3,6 +3,7 @@
 // transfers. Saves the codes, so that the caller can check them.
 
 #include <chrono>
+#include <numeric>
 
 #include "nodes/files/npy.hpp"
 #include "nodes/learning/model.hpp"
@@ -12,18 +13,20 @@
 
 int main(int argc, char** argv) try {
   using namespace sparseflow;
-  if (argc != 7)
-    throw ConfigError("usage: time_solver DICTIONARY SAMPLES GROUP_SIZE LAMBDA CODES DEVICE");
+  if (argc != 8)
+    throw ConfigError(
+        "usage: time_solver DICTIONARY SAMPLES GROUP_SIZE LAMBDA CODES DEVICE ENERGY");
   const Dictionary dictionary{.atoms = read_model(argv[1]).atoms,
                               .group_size = std::stoul(argv[3])};
-  const subspace::SolverOptions options{.lambda = std::stod(argv[4])};
+  const subspace::SolverOptions options{.lambda = std::stod(argv[4]),
+                                        .energy = subspace::energy_named(argv[7])};
   const bool cuda = std::string_view(argv[6]) == "cuda";
   const Matrix samples = VectorFile(argv[2], {}).read_all();
 
   subspace::Solution solution;
   std::vector<double> whole;
   std::vector<double> solving;
-  for (int repeat = 0; repeat < 5; ++repeat) {
+  while (whole.size() < 5 && (cuda || std::reduce(whole.begin(), whole.end()) < 1)) {
     solution = {};
     const auto begin = std::chrono::steady_clock::now();
     with_threads(1, [&] {
@@ -39,7 +42,7 @@ int main(int argc, char** argv) try {
   write_npy(argv[5], solution.coefficients.dense(dictionary.atoms.shape(0)));
   std::ranges::sort(whole);
   std::ranges::sort(solving);
-  fmt::print("{} {}\n", whole[2], solving[2]);
+  fmt::print("{} {}\n", whole[whole.size() / 2], solving[whole.size() / 2]);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

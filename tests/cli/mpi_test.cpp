@@ -35,14 +35,16 @@ const std::string kBoth = R"({"nodes": {
                           R"(/examples/data/photos", "order": "random", "repeat": 8},
     "small": {"type": "resize", "input": "photos", "max_side": 200},
     "white": {"type": "whiten", "input": "small"},
-    "patches": {"type": "sample_patches", "input": "white", "size": 6, "per_frame": 1000},
+    "patches": {"type": "sample_patches", "input": "white", "size": 6, "per_frame": 1024},
     "mixed": {"type": "shuffle", "input": "patches"},
     "x": {"type": "normalize", "input": "mixed"},
     "others": {"type": "sample_patches", "input": "white", "size": 6, "per_frame": 350},
     "unseen": {"type": "normalize", "input": "others"},
     "codes": {"type": "subspace_infer", "input": "x", "dictionary": "subspaces", "validate": "unseen"},
     "subspaces": {"type": "subspace_update", "input": "codes", "atoms": 72},
-    "local": {"type": "llc_infer", "input": "x", "dictionary": "codebook", "validate": "unseen"},
+    // Unshuffled, so that k-means starts alike: from other samples it ends up to 1% apart.
+    "in_order": {"type": "normalize", "input": "patches"},
+    "local": {"type": "llc_infer", "input": "in_order", "dictionary": "codebook", "validate": "unseen"},
     "codebook": {"type": "llc_update", "input": "local", "atoms": 128, "init_samples": 16384},
     "final": {"type": "subspace_infer", "input": "unseen", "dictionary": "subspaces"},
     "kept": {"type": "save", "input": "final", "index": true}}})";

@@ -48,6 +48,8 @@ def run_block(kind: str, code: str) -> None:
         kind, code = "sh", f"sparseflow check {name[1]}"
     if kind in ("text", "sh setup") or (kind == "sh gpu" and not shutil.which("nvidia-smi")):
         return
+    if kind == "sh slurm":  # mpirun stands in for srun, on a short stream.
+        code = re.sub(r"srun( --\S+)* (.*)", r"mpirun -n 2 \2 --set movie.repeat=1", code)
     program = {
         "sh": ["bash", "-exo", "pipefail", "-c"],
         "python": [sys.executable, "-c"],
@@ -70,6 +72,11 @@ def main() -> None:
     build, page = Path(sys.argv[1]).resolve(), ROOT / sys.argv[2]
     check_links(page)
     os.environ["PATH"] = f"{build}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    os.environ |= {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    }
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         furnish(build)

@@ -1,4 +1,7 @@
+#include "nodes/numeric/kernels.hpp"
+#include "nodes/numeric/linalg.hpp"
 #include "nodes/subspace/optimizer.hpp"
+#include "nodes/subspace/splitting.hpp"
 #include "tests/support/certificate.hpp"
 #include "tests/support/support.hpp"
 
@@ -42,12 +45,39 @@ TEST_CASE("solver: hand-worked codes") {
 }
 
 TEST_CASE("solver: codes are certified for any group size, shape and energy") {
-  const size_t size = GENERATE(1, 2, 3, 4, 7);
+  const size_t size = GENERATE(1, 2, 3, 4, 7, 8);
   const size_t groups = GENERATE(3, 37, 70);
   const Energy energy = GENERATE(Energy::e2, Energy::e1);
   CAPTURE(size, groups, energy);
   check_certified({unit_rows(random_matrix(groups * size, 45, groups)), size},
                   random_matrix(19, 45, size), {.lambda = 0.7, .energy = energy});
+}
+
+TEST_CASE("solver: the splitting alone comes near the optimum, in both of its forms") {
+  const size_t size = GENERATE(1, 3);
+  const Dictionary dictionary{unit_rows(random_matrix(48 * size, 49, 1)), size};
+  const Matrix samples = scaled(random_matrix(9, 49, 2), 4);
+  const subspace::PackedBasis packed(subspace::Basis(dictionary, Energy::e2));
+  Matrix correlations = uninitialized(9, packed.width);
+  multiply(samples, transposed(packed.rows), correlations);
+  const auto exact = solve("cpu", dictionary, samples, {.tolerance = 1e-4}).reports;
+  for_each_simd_level([&] {
+    Matrix u = random_matrix(9, packed.width, 3);
+    std::vector<subspace::Descent> work;
+    for (size_t i = 0; i < 9; ++i)
+      work.push_back({&correlations(i, 0), nullptr, &u(i, 0),
+                      static_cast<float>(squared_length(row(samples, i)))});
+    const float rho = subspace::Splitting::rho_for(packed, work);
+    CHECK(rho == 0.25F);
+    subspace::Splitting(packed, rho).approach(work, 1e-3F);
+    Matrix residuals = samples;
+    multiply(u, packed.rows, residuals, -1, 1);
+    for (size_t i = 0; i < 9; ++i) {
+      work[i].correlations = &correlations(i, 0);
+      CHECK(squared_length(row(residuals, i)) / 2 + subspace::gap_terms(packed, work[i]).penalty ==
+            Approx(exact[i].energy).epsilon(2e-4));
+    }
+  });
 }
 
 TEST_CASE("solver: L-BFGS gives sparse, certified codes of the same energy") {
