@@ -11,6 +11,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic>")
 
+# The conda environment of environment.yml goes before the system's own libraries.
+if(EXISTS "$ENV{CONDA_PREFIX}/include/xtensor-blas" AND DEFINED ENV{CONDA_PREFIX})
+  list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
+endif()
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED GLOBAL)
 find_package(hwy REQUIRED)

@@ -32,7 +32,7 @@ add_test(NAME "example: push_frames" COMMAND sh -c [[rm -rf "$1" && "$0" "$1"]]
 add_test(NAME "example: solve_directly" COMMAND solve_directly)
 # 100 frames of 256 patches are 100 batches, after the start. The codes are worked by hand.
 set_tests_properties("example: push_frames" PROPERTIES
-  PASS_REGULAR_EXPRESSION "^101 dictionaries; the last has 32 atoms of 64 values\n$")
+  PASS_REGULAR_EXPRESSION "^101 dictionaries. the last has 32 atoms of 64 values\n$")
 set_tests_properties("example: solve_directly" PROPERTIES PASS_REGULAR_EXPRESSION
   "^subspace code -0.400 3.200, energy 76.500, certified\nLLC code 0.750 0.250 0.000\n$")
 

@@ -1,6 +1,6 @@
 #include "nodes/classify/scorecard.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <numeric>
 

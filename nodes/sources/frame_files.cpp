@@ -19,7 +19,7 @@ const std::string kNotes = "*.@(txt|md|json|html|pdf|xml|csv|db|ini|hdr|log)|rea
 /// Stacks that stay open while frames are drawn from all of them.
 constexpr size_t kMostOpen = 64;
 
-const RawFormat& preset(const std::string& name) {
+const RawFormat& preset(std::string_view name) {
   return *std::ranges::find(raw_presets(), name, &RawFormat::name);
 }
 

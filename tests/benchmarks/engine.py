@@ -63,7 +63,8 @@ def threads(bench: Bench, work: Workload) -> None:
             f"{name}, two threads",
             f"{two['seconds']:.2f} s",
             f"one thread {one['seconds']:.2f} s, update {serial:.1%}",
-            f"{one['seconds'] / two['seconds']:.2f}x; projected {min(16, 1 / serial):.0f}x on 16, {min(64, 1 / serial):.0f}x on 64",
+            f"{one['seconds'] / two['seconds']:.2f}x; "
+            f"projected {min(16, 1 / serial):.0f}x on 16, {min(64, 1 / serial):.0f}x on 64",
         )
     alone, both = (bench.run_file(CONFIGS / "movie.json", count).seconds for count in (1, 2))
     report(
@@ -90,7 +91,8 @@ def ranks(bench: Bench, work: Workload) -> None:
         rounds = found["model"]["rounds"]
         report(
             f"{name}, two ranks",
-            f"{two.seconds:.1f} s; a round: {found['model']['exchanged_bytes'] / rounds / 1e6:.3g} MB, "
+            f"{two.seconds:.1f} s; "
+            f"a round: {found['model']['exchanged_bytes'] / rounds / 1e6:.3g} MB, "
             f"coding {microseconds(found['codes']['busy_seconds'] / rounds / 2)}, "
             f"update {microseconds(found['model']['busy_seconds'] / rounds)}",
             f"one process {one.seconds:.1f} s",
@@ -151,12 +153,13 @@ def scale(bench: Bench, _: Workload) -> None:
             (folder / f"{number}.pgm").hardlink_to(folder / "0.pgm")
         return f"x.path={folder}"
 
-    nodes = learning_nodes("") | {
+    cutting: Nodes = {
         "x": {"type": "load_frames", "path": str(ROOT / "examples/data/pan.mp4")},
         "white": {"type": "whiten", "input": "x"},
         "cut": {"type": "sample_patches", "input": "white", "size": 8, "per_frame": 32},
         "standard": {"type": "normalize", "input": "cut"},
     }
+    nodes = learning_nodes("") | cutting
     nodes["codes"]["input"] = "standard"
     nodes["model"]["atoms"] = 64
     for name, *sizes in [

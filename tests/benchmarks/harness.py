@@ -177,7 +177,7 @@ def reference_workload(data: Path, count: int) -> Workload:
 def energy_and_gap(
     atoms: Array, samples: Array, codes: Array, size: int, lam: float
 ) -> tuple[float, float]:
-    """The mean energy and worst relative duality gap, in double, of E1 or for orthonormal groups."""
+    """The mean energy and worst relative duality gap in double, of E1 or for orthonormal groups."""
     a, x, s = (np.asarray(m, np.float64) for m in (atoms, samples, codes))
 
     def lengths(values: Array) -> Array:
