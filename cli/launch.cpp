@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <thread>
+
 #include "pipeline/error.hpp"
 
 namespace sparseflow::cli {
@@ -45,6 +47,11 @@ std::unique_ptr<Network> join_launch() {
       "the launcher started {} ranks, but MPI sees {}; use the mpirun of the MPI that sparseflow "
       "was built with",
       ranks, network->size());
+}
+
+void let_first_rank_speak() {
+  static bool waited = false;
+  if (!std::exchange(waited, true)) std::this_thread::sleep_for(std::chrono::seconds(2));
 }
 
 }  // namespace sparseflow::cli

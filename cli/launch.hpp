@@ -15,4 +15,8 @@ std::filesystem::path installed(const std::filesystem::path& relative);
 /// MPI.
 std::unique_ptr<Network> join_launch();
 
+/// For another rank, before it tells of an error: waits a moment, the first time. A fault that all
+/// ranks meet is then told once, by the first, which ends the others.
+void let_first_rank_speak();
+
 }  // namespace sparseflow::cli

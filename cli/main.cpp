@@ -1,7 +1,6 @@
 #include <malloc.h>
 
 #include <CLI/CLI.hpp>
-#include <thread>
 
 #include "cli/describe.hpp"
 #include "cli/launch.hpp"
@@ -91,11 +90,11 @@ void declare(CLI::App& app, Arguments& arguments) {
 
 std::string check_text(const Pipeline& pipeline, size_t threads) {
   const MemoryEstimate memory = estimate_memory(pipeline, threads);
-  if (const std::string message = judge_memory(memory).message; !message.empty()) warn({message});
+  warn(check_memory(memory));
   threads = resolved({.out = {}, .threads = threads}).threads;
-  return fmt::format("{} is valid.\n{}Peak memory: about {} with {} thread{}.\n",
+  return fmt::format("{} is valid.\n{}Peak memory: about {}{} with {} thread{}.\n",
                      pipeline.config().name, describe_nodes(pipeline), bytes_text(memory.peak),
-                     threads, threads == 1 ? "" : "s");
+                     pipeline.ranks() > 1 ? " a rank" : "", threads, threads == 1 ? "" : "s");
 }
 
 int status_of(const std::exception& error) {
@@ -111,8 +110,7 @@ int run_on_ranks(Arguments& arguments, const Registry& registry) {
     return run_command(pipeline, arguments.options, arguments.quiet);
   } catch (const std::exception& error) {
     if (network->size() == 1) throw;
-    // A fault that all ranks meet is then told once, by the first.
-    if (network->rank() > 0) std::this_thread::sleep_for(std::chrono::seconds(2));
+    if (network->rank() > 0) let_first_rank_speak();
     fmt::print(stderr, "rank {}: {}\n", network->rank(), error.what());
     network->abort(status_of(error));
     throw;

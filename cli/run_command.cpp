@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "cli/describe.hpp"
+#include "cli/launch.hpp"
 #include "cli/progress_line.hpp"
 #include "cli/report/report.hpp"
 #include "pipeline/memory.hpp"
@@ -69,10 +70,10 @@ void warn(const std::vector<std::string>& warnings) {
 int run_command(Pipeline& pipeline, RunOptions options, bool quiet) {
   options = resolved(options);
   const bool first = options.network->rank() == 0;
-  const MemoryVerdict memory = judge_memory(estimate_memory(pipeline, options.threads));
-  if (!memory.fits) throw DataError("{}", memory.message);
+  const std::vector<std::string> tight =
+      check_memory(estimate_memory(pipeline, options.threads), options.network->neighbors());
   if (first) warn(pipeline.warnings());
-  if (first && !memory.message.empty()) warn({memory.message});
+  if (first) warn(tight);
   if (first && options.out.empty()) options.out = new_run_folder(pipeline.config().name);
   if (options.network->size() > 1) options.out = shared_folder(options.out, *options.network);
   options.stop = &stop_requested;
@@ -81,12 +82,14 @@ int run_command(Pipeline& pipeline, RunOptions options, bool quiet) {
   // A file past `ulimit -f` is then a failed write like any other.
   std::signal(SIGXFSZ, SIG_IGN);
   ProgressLine line(pipeline);
-  Report report(pipeline, options.out, options.threads * options.network->size());
-  if (first)
-    options.on_progress = [&](const Progress& progress) {
-      if (!quiet) line.show(progress);
-      report.update(progress);
-    };
+  Report report(pipeline, options.out, options.threads * options.network->size(),
+                options.network->rank());
+  options.on_progress = [&](const Progress& progress) {
+    if (first && !quiet) line.show(progress);
+    if (!first && progress.state != Progress::State::failed) return;
+    if (!first) let_first_rank_speak();
+    report.update(progress);
+  };
   const RunResult result = run(pipeline, options);
   const int stopped = stop_signal != 0 ? kSignalBase + stop_signal : kOutOfTime;
   if (!first) return result.finished ? 0 : stopped;

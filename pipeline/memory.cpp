@@ -117,14 +117,17 @@ MemoryEstimate estimate_memory(const Pipeline& pipeline, size_t threads) {
   return estimate;
 }
 
-MemoryVerdict judge_memory(const MemoryEstimate& estimate) {
+std::vector<std::string> check_memory(const MemoryEstimate& estimate, size_t ranks) {
   const double available = available_memory();
-  if (estimate.peak <= available) return {};
-  const bool fits = estimate.least <= available;
-  return {fits, fmt::format(R"(the run {} {} of memory, most of it for node "{}", but may use {})",
-                            fits ? "may need up to" : "needs at least",
-                            bytes_text(fits ? estimate.peak : estimate.least), estimate.largest,
-                            bytes_text(available))};
+  const auto text = [&](std::string_view need, double bytes) {
+    return fmt::format(R"({} {} of memory, most of it for node "{}", but may use {})", need,
+                       bytes_text(bytes), estimate.largest, bytes_text(available));
+  };
+  if (estimate.least > available)
+    throw DataError("{}", text("the run needs at least", estimate.least));
+  if (estimate.peak * ranks <= available) return {};
+  return {text(ranks > 1 ? "this machine's ranks may need up to" : "the run may need up to",
+               estimate.peak * ranks)};
 }
 
 std::string bytes_text(double bytes) {

@@ -14,12 +14,9 @@ struct MemoryEstimate {
 /// `threads` is as in `RunOptions`.
 MemoryEstimate estimate_memory(const Pipeline& pipeline, size_t threads = 0);
 
-/// Why the run cannot fit in the memory that it may use, or else why it might not.
-struct MemoryVerdict {
-  bool fits = true;
-  std::string message;  ///< Empty if there is room.
-};
-MemoryVerdict judge_memory(const MemoryEstimate& estimate);
+/// Throws if the run cannot fit in the memory that it may use. Gives a warning if it might not,
+/// with this many `ranks` on the machine.
+std::vector<std::string> check_memory(const MemoryEstimate& estimate, size_t ranks = 1);
 
 /// Such as "1.5 GiB".
 std::string bytes_text(double bytes);

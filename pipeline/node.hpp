@@ -47,6 +47,7 @@ struct Stream {
   /// About how many items will come, or a learner or sink will take; NaN if that is unknown.
   double items = NAN;
   double per_turn = 1;  ///< About how many of them have one `Origin::turn`.
+  bool regular = true;  ///< Whether that number is exact, and the turns come in order.
   std::shared_ptr<const Catalog> catalog;
   bool brightness = true;  ///< False once a filter has taken the pixels off the scale of 0..1.
   std::string cut_by;      ///< The type of the node that cut the vectors from frames, if one did.
@@ -67,6 +68,7 @@ struct Stream {
   void multiply_items(double factor) {
     items *= factor;
     per_turn *= factor;
+    regular = false;
   }
   /// The bytes of the first frame, or of a vector.
   double item_bytes() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "pipeline/ledger.hpp"
+#include "pipeline/machine.hpp"
 #include "pipeline/memory.hpp"
 #include "pipeline/stage_builder.hpp"
 #include "pipeline/ticker.hpp"
@@ -50,28 +51,27 @@ class Runner final : graph::Supervisor {
     std::optional<Ticker> ticker;
     if (options_.on_progress)
       ticker.emplace([this] { try_to_show(progress(Progress::State::running)); });
-    for (; stage_ < pipeline_.plan().stages.size(); ++stage_) {
-      if (!gathering_) {
-        builder_.hold_out(stage_);
+    for (; stage_ < pipeline_.plan().stages.size(); ++stage_, step_ = 0) {
+      const size_t main_step = builder_.main_step(stage_);
+      for (; step_ <= main_step + 1; ++step_) {
         graph::Stage stage;
-        builder_.build(stage, stage_);
-        begin_stage();
+        builder_.build(stage, stage_, step_);
+        if (step_ == main_step) begin_stage();
+        // Before format 3, a checkpoint was always of the main step, and had no held-out vectors.
+        if (checkpoint_ && (checkpoint_->since_format(3) || step_ == main_step)) {
+          persist_stage(*checkpoint_, stage);
+          checkpoint_.reset();
+        }
         if (!run_stage(stage)) return false;
-        for (const auto& entry : builder_.held_out()) score(entry.first, *entry.second);
+        if (step_ != main_step) continue;
+        for (const size_t coder : builder_.validating(stage_)) score(coder);
       }
-      gathering_ = true;
-      graph::Stage stage;
-      builder_.build_gathering(stage, stage_);
-      if (!run_stage(stage)) return false;
-      gathering_ = false;
     }
     return true;
   }
 
   /// False if the run must stop before the stage has ended.
   bool run_stage(graph::Stage& stage) {
-    if (checkpoint_) persist_stage(*checkpoint_, stage);
-    checkpoint_.reset();
     const auto& gates = stage.gates();
     while (true) {
       next_checkpoint_ = elapsed() + pipeline_.config().settings.number("checkpoint_seconds");
@@ -100,11 +100,13 @@ class Runner final : graph::Supervisor {
   }
 
   /// The summary gets the held-out figure of the finished dictionary.
-  void score(size_t coder, const Vectors& held_out) {
+  void score(size_t coder) {
+    const VectorsPtr held_out = std::exchange(builder_.held_out(coder), nullptr);
+    if (team_.rank() > 0) return;
     const DictionaryPtr dictionary =
         dictionaries_[pipeline_.plan().nodes[coder].dictionary.value_or(0)];
     const Figures figures = with_context(node_context(name_of(coder)), [&] {
-      return dynamic_cast<Coder&>(pipeline_.node(coder)).bind(dictionary)(held_out).figures;
+      return dynamic_cast<Coder&>(pipeline_.node(coder)).bind(dictionary)(*held_out).figures;
     });
     ledger_.note({.node = coder},
                  {pipeline_.config().nodes[coder].type->figures.back().name, figures.at(0)});
@@ -155,6 +157,7 @@ class Runner final : graph::Supervisor {
   }
 
   bool pausing() override {
+    if (checkpoint_) return pausing_;  // A new one would lose what has not been restored yet.
     if (team_.interrupted() || (progressed_ && (elapsed() >= next_checkpoint_ || must_stop())))
       pausing_ = true;
     return pausing_;
@@ -216,7 +219,10 @@ class Runner final : graph::Supervisor {
     archive("seconds", seconds);
     if (archive.loading()) earlier_seconds_ = seconds;
     archive("stage", stage_);
-    if (archive.since_format(3)) archive("gathering", gathering_);
+    if (archive.since_format(3)) {
+      archive("step", step_);
+      builder_.persist(archive);
+    }
     archive("ledger", ledger_);
     for (size_t node = 0; node < dictionaries_.size(); ++node) {
       if (loads(node)) {
@@ -257,7 +263,7 @@ class Runner final : graph::Supervisor {
   StageBuilder builder_;
   std::optional<Archive> checkpoint_;  ///< Until its stage has been restored.
   size_t stage_ = 0;
-  bool gathering_ = false;
+  size_t step_ = 0;
 
   std::chrono::steady_clock::time_point begin_ = std::chrono::steady_clock::now();
   double earlier_seconds_ = 0;
@@ -299,8 +305,10 @@ RunOptions resolved(RunOptions options) {
   if (options.threads == 0) {
     // Ranks that are not bound to cores of their own share the machine's.
     const size_t ranks = options.network != nullptr ? options.network->neighbors() : 1;
-    options.threads =
-        std::clamp<size_t>(std::thread::hardware_concurrency() / ranks, 1, available_threads());
+    options.threads = std::clamp<size_t>(
+        std::min<double>(std::thread::hardware_concurrency(), std::ceil(cgroup_allowance().cpus)) /
+            ranks,
+        1, available_threads());
   }
   if (options.window == 0) options.window = options.threads + 2;
   return options;
@@ -308,8 +316,7 @@ RunOptions resolved(RunOptions options) {
 
 RunResult run(Pipeline& pipeline, const RunOptions& options) {
   const RunOptions all = resolved(options);
-  const MemoryVerdict memory = judge_memory(estimate_memory(pipeline, all.threads));
-  if (!memory.fits) throw DataError("{}", memory.message);
+  check_memory(estimate_memory(pipeline, all.threads));
   Network alone;
   Network& network = options.network != nullptr ? *options.network : alone;
   check_alike(pipeline, network);

@@ -16,45 +16,43 @@ StageBuilder::StageBuilder(Pipeline& pipeline, const RunFolder& folder, Team& te
       window_(window),
       dictionaries_(dictionaries),
       supervisor_(supervisor),
-      used_(pipeline.plan().nodes.size()) {}
+      used_(pipeline.plan().nodes.size()),
+      held_out_(used_.size()) {}
 
-void StageBuilder::hold_out(size_t stage) {
-  held_out_.clear();
+std::vector<size_t> StageBuilder::validating(size_t stage) const {
+  std::vector<size_t> coders = pipeline_.plan().stages[stage];
+  std::erase_if(coders, [this](size_t node) { return !pipeline_.plan().nodes[node].validate; });
+  return coders;
+}
+
+void StageBuilder::build(graph::Stage& graph, size_t stage, size_t step) {
   divided_.clear();
-  for (const size_t coder : pipeline_.plan().stages[stage]) {
-    const auto source = pipeline_.plan().nodes[coder].validate;
-    if (!source) continue;
-    // Every rank runs it, since it may fit a transform that the stage then uses.
-    HeldOut collector(supervisor_);
-    graph::Stage graph;
-    add(graph, pipeline_.plan().chain(*source), collector, HeldOut::kNode);
-    add_gate(graph, HeldOut::kNode, coder, source, collector, {}, {}, collector);
-    graph.run();
-    const VectorsPtr vectors = with_context(node_context(pipeline_.config().nodes[coder].name),
-                                            [&] { return collector.vectors(); });
-    if (team_.rank() == 0) held_out_[coder] = vectors;
-  }
-}
-
-void StageBuilder::build(graph::Stage& graph, size_t stage) {
+  if (step < main_step(stage)) return add_holding_out(graph, validating(stage)[step]);
   if (team_.size() > 1) divided_ = pipeline_.plan().divided[stage];
-  add(graph, pipeline_.plan().stages[stage], supervisor_);
+  if (step == main_step(stage)) return add(graph, pipeline_.plan().stages[stage]);
+  if (team_.rank() == 0) add_gathering(graph);
 }
 
-void StageBuilder::build_gathering(graph::Stage& graph, size_t stage) {
-  if (team_.size() == 1 || team_.rank() > 0) return;
-  divided_ = pipeline_.plan().divided[stage];
+/// Every rank runs it, since it may fit a transform that the main step then uses.
+void StageBuilder::add_holding_out(graph::Stage& graph, size_t coder) {
+  const std::optional<size_t> source = pipeline_.plan().nodes[coder].validate;
+  add(graph, pipeline_.plan().chain(source.value_or(0)), HeldOut::kNode);
+  const auto& collector = stand_ins_[HeldOut::kNode] = std::make_unique<HeldOut>(held_out_[coder]);
+  add_gate(graph, HeldOut::kNode, coder, source, *collector, {}, {});
+}
+
+void StageBuilder::add_gathering(graph::Stage& graph) {
   for (const size_t node : divided_) {
     if (!gathers(node)) continue;
     std::vector<std::filesystem::path> files;
     for (size_t rank = 0; rank < team_.size(); ++rank) files.push_back(spool(node, rank));
     stand_ins_[node] = make_merger(dynamic_cast<Stateful&>(pipeline_.node(node)), files);
-    add_gate(graph, node, node, {}, *stand_ins_[node], {}, {}, supervisor_);
+    add_gate(graph, node, node, {}, *stand_ins_[node], {}, {});
   }
 }
 
 void StageBuilder::add(graph::Stage& graph, const std::vector<size_t>& members,
-                       graph::Supervisor& supervisor, std::optional<size_t> tail) {
+                       std::optional<size_t> tail) {
   for (const size_t node : members) {
     if (used_[node]) pipeline_.reopen(node);
     used_[node] = true;
@@ -65,16 +63,14 @@ void StageBuilder::add(graph::Stage& graph, const std::vector<size_t>& members,
     if (tail && node == members.back()) consumers.push_back(*tail);
     if (gathers(node)) stand_ins_[node] = make_spooler(spool(node, team_.rank()));
     add_gate(graph, node, node, links.input,
-             gathers(node) ? *stand_ins_[node] : pipeline_.node(node), context_of(node), consumers,
-             supervisor);
+             gathers(node) ? *stand_ins_[node] : pipeline_.node(node), context_of(node), consumers);
   }
 }
 
 /// The gate has the number `id`, and the name and parameters of the node `named`.
 void StageBuilder::add_gate(graph::Stage& graph, size_t id, size_t named,
                             std::optional<size_t> input, Node& node, const graph::Context& context,
-                            const std::vector<size_t>& consumers,
-                            graph::Supervisor& supervisor) const {
+                            const std::vector<size_t>& consumers) const {
   const NodeConfig& config = pipeline_.config().nodes[named];
   const bool own = id == named;
   auto driver = with_context(node_context(config.name), [&] {
@@ -83,7 +79,7 @@ void StageBuilder::add_gate(graph::Stage& graph, size_t id, size_t named,
   });
   graph.add(id, input,
             std::make_unique<graph::Gate>(id, config.name, std::move(driver), !input, consumers,
-                                          window_, supervisor),
+                                          window_, supervisor_),
             own && pipeline_.waits(id));
 }
 
@@ -98,7 +94,7 @@ graph::Context StageBuilder::context_of(size_t node) const {
     context.fixed = dictionaries_[*links.dictionary];
   }
   context.only_reader = links.input && plan.nodes[*links.input].consumers.size() == 1;
-  if (held_out_.contains(node)) context.held_out = held_out_.at(node);
+  if (team_.rank() == 0) context.held_out = held_out_[node];
   if (divided_.contains(node)) context.team = &team_;
   return context;
 }

@@ -14,28 +14,31 @@ class StageBuilder {
   StageBuilder(Pipeline& pipeline, const RunFolder& folder, Team& team, size_t window,
                const std::deque<DictionaryPtr>& dictionaries, graph::Supervisor& supervisor);
 
-  /// Runs the short stages that collect the held-out vectors of this stage's coders.
-  void hold_out(size_t stage);
-  /// Those vectors, by coder. Only the first rank has them.
-  const std::map<size_t, VectorsPtr>& held_out() const { return held_out_; }
+  /// A stage runs in steps: one for each coder that collects held-out vectors, then the main one,
+  /// and last one in which the first rank's sinks get all ranks' items.
+  size_t main_step(size_t stage) const { return validating(stage).size(); }
+  void build(graph::Stage& graph, size_t stage, size_t step);
 
-  void build(graph::Stage& graph, size_t stage);
-  /// On several ranks, what follows a stage: the first rank's sinks get all ranks' items.
-  void build_gathering(graph::Stage& graph, size_t stage);
+  /// A stage's coders that have `validate`.
+  std::vector<size_t> validating(size_t stage) const;
+  VectorsPtr& held_out(size_t coder) { return held_out_[coder]; }
+  void persist(Archive& archive) { archive("held_out", held_out_); }
 
   /// Whether a node's present pass goes into the counts. Where a node is divided among ranks, a
   /// pass in which each sees the whole stream does not.
   bool counts(size_t node) const {
-    return divided_.contains(node) || !pipeline_.plan().ever_divided(node);
+    return node < used_.size() && (divided_.contains(node) || !pipeline_.plan().ever_divided(node));
   }
 
  private:
+  void add_holding_out(graph::Stage& graph, size_t coder);
+  void add_gathering(graph::Stage& graph);
   /// `tail` is a further consumer of the last member.
-  void add(graph::Stage& graph, const std::vector<size_t>& members, graph::Supervisor& supervisor,
+  void add(graph::Stage& graph, const std::vector<size_t>& members,
            std::optional<size_t> tail = {});
   void add_gate(graph::Stage& graph, size_t id, size_t named, std::optional<size_t> input,
-                Node& node, const graph::Context& context, const std::vector<size_t>& consumers,
-                graph::Supervisor& supervisor) const;
+                Node& node, const graph::Context& context,
+                const std::vector<size_t>& consumers) const;
   graph::Context context_of(size_t node) const;
   bool gathers(size_t node) const {
     return divided_.contains(node) && pipeline_.spread(node) == Spread::gathers;
@@ -50,8 +53,8 @@ class StageBuilder {
   graph::Supervisor& supervisor_;
   std::vector<bool> used_;  ///< Nodes that an earlier stage has run.
   std::set<size_t> divided_;
-  std::map<size_t, VectorsPtr> held_out_;
-  std::map<size_t, std::unique_ptr<Stateful>> stand_ins_;  ///< For sinks that gather.
+  std::deque<VectorsPtr> held_out_;
+  std::map<size_t, std::unique_ptr<Stateful>> stand_ins_;  ///< Nodes that the config does not have.
 };
 
 }  // namespace sparseflow

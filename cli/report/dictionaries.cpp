@@ -26,10 +26,10 @@ Matrix shown_atoms(const Dictionary& dictionary, const Stream& stream) {
   return mapped_back(std::move(atoms), stream.maps, true);
 }
 
-Plot::Series series_of(const std::string& name, const Curve& curve) {
+Plot::Series series_of(const std::string& name, const Curve& curve, double ranks) {
   Plot::Series series{name};
   for (const Curve::Point& point : curve.points())
-    series.points.push_back({point.samples, point.value});
+    series.points.push_back({ranks * point.samples, point.value});
   return series;
 }
 
@@ -37,6 +37,7 @@ Plot::Series series_of(const std::string& name, const Curve& curve) {
 std::string curves(const Pipeline& pipeline, const Progress& progress, size_t node) {
   const std::vector<Figure>& figures = pipeline.config().nodes[node].type->figures;
   const std::deque<Curve>& all = progress.nodes[node].curves;
+  const double ranks = pipeline.adds_up(node) ? pipeline.ranks() : 1;
   const bool held_out = pipeline.plan().nodes[node].validate && all.size() == figures.size();
   std::string html;
   for (size_t i = 0; i < all.size() - (held_out ? 1 : 0); ++i) {
@@ -45,8 +46,8 @@ std::string curves(const Pipeline& pipeline, const Progress& progress, size_t no
     if (shown.total == Figure::Total::sum || shown.total == Figure::Total::max ||
         (collapse && pipeline.output(node).group_size == 1))
       continue;
-    Plot plot{shown.help, "samples", {series_of(shown.name, all[i])}};
-    if (held_out && i == 0) plot.series.push_back(series_of("held out", all.back()));
+    Plot plot{shown.help, "samples", {series_of(shown.name, all[i], ranks)}};
+    if (held_out && i == 0) plot.series.push_back(series_of("held out", all.back(), ranks));
     if (collapse) plot.corners = {{0, 0}, {0, 1}};
     html += draw(plot);
   }

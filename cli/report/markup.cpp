@@ -23,7 +23,7 @@ main > div { flex: 999 1 620px; min-width: 0 } main > aside { flex: 1 1 auto; mi
 section { margin: 0 0 16px; padding: 16px; background: var(--card); border: 1px solid var(--line);
   border-radius: 8px }
 .problem { color: var(--second); white-space: pre-wrap }
-figure { margin: 12px 0 0 } img { max-width: 100%; image-rendering: pixelated; display: block }
+figure { margin: 12px 0 0 } img { max-width: 100%; display: block }
 dl { display: flex; flex-wrap: wrap; gap: 4px 24px; margin: 0 } dd { margin: 0; font-size: 17px }
 pre { white-space: pre-wrap; font-size: 13px } summary { cursor: pointer; font-weight: bold }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(270px, 1fr)); gap: 0 16px }

@@ -7,6 +7,7 @@
 #include "cli/report/sections.hpp"
 #include "pipeline/files.hpp"
 #include "pipeline/json.hpp"
+#include "pipeline/run_folder.hpp"
 
 namespace sparseflow::cli {
 namespace {
@@ -21,7 +22,9 @@ std::string problem(std::string_view text) {
 }
 
 std::string status(const Pipeline& pipeline, const Progress& progress) {
-  const std::string spent = duration_text(progress.seconds);
+  const std::string spent =
+      duration_text(progress.seconds) +
+      (pipeline.ranks() > 1 ? fmt::format(" on {} ranks", pipeline.ranks()) : "");
   std::string ahead = outlook(pipeline, progress);
   if (!ahead.empty()) ahead.insert(0, ": ");
   switch (progress.state) {
@@ -50,8 +53,10 @@ std::string facts(const NodeConfig& node, const Progress::Node& now, Json entry)
   std::string problems;
   for (const auto& item : entry.items()) {
     if (item.value().is_number()) {
-      terms += fmt::format("<div><dt>{}</dt><dd>{:.4g}</dd></div>", escaped(item.key()),
-                           item.value().get<double>());
+      terms += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escaped(item.key()),
+                           item.value().is_number_integer()
+                               ? count_text(item.value())
+                               : fmt::format("{:.4g}", item.value().get<double>()));
     }
     for (size_t i = 0; item.value().is_array() && i < item.value().size() && i < kMostProblems;
          ++i) {
@@ -119,7 +124,10 @@ void Report::update(const Progress& progress) {
   const bool running = progress.state == Progress::State::running;
   if (running && progress.seconds < next_seconds_) return;
   const auto begin = std::chrono::steady_clock::now();
-  write_file(out_ / kReportFile, page(progress));
+  // Several ranks may fail at once, so each writes a file of its own first.
+  const std::filesystem::path own = out_ / kScratchFolder / fmt::format("report.{}", rank_);
+  write_file(own, page(progress));
+  std::filesystem::rename(own, out_ / kReportFile);
   const std::chrono::duration<double> cost = std::chrono::steady_clock::now() - begin;
   next_seconds_ = progress.seconds + std::max(kLeastGap, kGapOverCost * cost.count());
 }

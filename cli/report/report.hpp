@@ -9,8 +9,8 @@ inline constexpr const char* kReportFile = "report.html";
 /// A run's one self-contained page.
 class Report {
  public:
-  Report(const Pipeline& pipeline, const std::filesystem::path& out, size_t threads)
-      : pipeline_(pipeline), out_(out), threads_(threads) {}
+  Report(const Pipeline& pipeline, const std::filesystem::path& out, size_t threads, size_t rank)
+      : pipeline_(pipeline), out_(out), threads_(threads), rank_(rank) {}
 
   /// Rewrites it at the run's end, and before that as often as costs the run next to nothing.
   void update(const Progress& progress);
@@ -21,6 +21,7 @@ class Report {
   const Pipeline& pipeline_;
   std::filesystem::path out_;
   size_t threads_;
+  size_t rank_;
   double next_seconds_ = 1;
 };
 

@@ -37,6 +37,7 @@ class PyramidPool final : public Stateful {
     output.dimension = largest_.size();
     output.depth = 1;
     output.multiply_items(1 / output.per_turn);
+    output.regular = true;
     output.mixed_by = setup.step.name;
     output.codebook_hash = hash_;
   }

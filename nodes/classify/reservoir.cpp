@@ -13,6 +13,7 @@ class Reservoir final : public Stateful {
         random_(setup.random) {
     setup.output.mixed_by = setup.step.name;
     setup.output.items = std::fmin(setup.input.items, count_);
+    setup.output.regular = false;
     setup.spread = Spread::meets;
     setup.memory.buffered = count_;
   }
@@ -30,7 +31,10 @@ class Reservoir final : public Stateful {
     }
   }
 
-  void join(Team& team) override { team_ = &team; }
+  void join(Team& team) override {
+    team_ = &team;
+    random_ = random_.fork(team.rank());
+  }
 
   void finish() override {
     ready_ = std::min(seen_, count_);
@@ -41,8 +45,9 @@ class Reservoir final : public Stateful {
     if (to_meet_ && !keep_own_part()) return Chunk();
     if (ready_ == 0) return std::nullopt;
     Vectors out(std::min<size_t>(ready_, vectors_per_chunk(dimension())), dimension());
+    out.copy_from(held_, ready_ - out.size(), 0, out.size());
+    if (team_ != nullptr) team_->interleave(out, count_ - ready_);
     ready_ -= out.size();
-    out.copy_from(held_, ready_, 0, out.size());
     if (ready_ == 0) held_ = Vectors(0, dimension());
     return share(std::move(out));
   }

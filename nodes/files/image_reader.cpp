@@ -58,8 +58,9 @@ std::unique_ptr<FrameReader> open_frames(const std::string& path, const ArrayOpt
   if (start.empty()) throw DataError("it is empty");
   if (auto array = open_array(path, start, options.variable))
     return array_frames(std::move(array), options);
-  // Motion JPEG starts as a single picture does.
-  const bool movie = extension_of(path) == ".mjpeg" || extension_of(path) == ".mjpg";
+  // Motion JPEG starts as a single picture does, and newer OpenCVs read a GIF's first frame.
+  const bool movie =
+      start.starts_with("GIF8") || extension_of(path) == ".mjpeg" || extension_of(path) == ".mjpg";
   if (movie || (!start.starts_with(kJpeg) && !cv::haveImageReader(path))) return open_video(path);
   if (start.starts_with("II") || start.starts_with("MM")) return open_tiff(path);
   const bool animated = start.starts_with("\x89PNG") && start.find("acTL") < start.find("IDAT");

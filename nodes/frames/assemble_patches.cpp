@@ -34,6 +34,7 @@ class AssemblePatches final : public Stateful {
     setup.output.maps.clear();
     setup.output.cut_by.clear();
     setup.output.multiply_items(1 / setup.input.per_turn);
+    setup.output.regular = true;
     setup.memory.state = setup.output.item_bytes();
   }
 

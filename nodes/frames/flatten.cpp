@@ -16,6 +16,7 @@ class Flatten final : public Transform {
           "\"width\" and \"height\" above it");
     }
     describe_cut(setup, shape, shape[0] * shape[1] * shape[2], 1);
+    setup.output.regular = true;
   }
 
   Chunk apply(const Chunk& input, Position /*position*/) const override {

@@ -32,6 +32,7 @@ class Sampler {
     describe_cut(setup, {size_, size_, setup.input.shape[2]}, dimension_, per_frame_);
     if (depth_ > 1) setup.memory.buffered = depth_;
     setup.output.depth = depth_;
+    setup.output.regular = true;
   }
 
   size_t depth() const { return depth_; }

@@ -1,5 +1,7 @@
 #include "nodes/numeric/linalg.hpp"
 
+// Without this, newer versions of xtensor-blas multiply by plain loops of their own.
+#define HAVE_CBLAS 1
 #include <xtensor-blas/xblas.hpp>
 #include <xtensor-blas/xlapack.hpp>
 

@@ -8,8 +8,8 @@
 namespace sparseflow {
 namespace {
 
-/// Vectors in a rank's turn. Turns run on from one pass into the next.
-constexpr size_t kTurn = 128;
+/// Turns run on from one pass into the next.
+constexpr size_t kTurn = Team::kVectorsPerTurn;
 
 /// Opened once for all stages.
 struct Source {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "nodes/builtin.hpp"
+#include "pipeline/team/team.hpp"
 
 namespace sparseflow {
 namespace {
@@ -13,8 +14,14 @@ class Shuffle final : public Stateful {
         dimension_(setup.input.dimension),
         random_(setup.random) {
     setup.output.mixed_by = setup.step.name;
+    setup.output.regular = false;
     setup.spread = Spread::local;
     setup.memory.buffered = capacity_;
+  }
+
+  void join(Team& team) override {
+    team_ = &team;
+    random_ = random_.fork(team.rank());
   }
 
   void push(const Chunk& input) override {
@@ -29,7 +36,7 @@ class Shuffle final : public Stateful {
     for (size_t i = 0; i < out.size(); ++i) {
       replace_random(out, i, row(in.values, stored + i), in.origins[stored + i]);
     }
-    ready_ = share(std::move(out));
+    ready_ = dealt(std::move(out));
   }
 
   void finish() override { draining_ = true; }
@@ -43,7 +50,7 @@ class Shuffle final : public Stateful {
       values_.resize(values_.size() - dimension_);
       origins_.pop_back();
     }
-    return share(std::move(out));
+    return dealt(std::move(out));
   }
 
   void persist(Archive& archive) override {
@@ -54,6 +61,11 @@ class Shuffle final : public Stateful {
   }
 
  private:
+  VectorsPtr dealt(Vectors out) const {
+    if (team_ != nullptr) team_->interleave(out, draws_ - out.size());
+    return share(std::move(out));
+  }
+
   /// Moves a random vector of the buffer to `out`, and puts the given one in its place.
   void replace_random(Vectors& out, size_t i, std::span<const float> values, const Origin& origin) {
     const size_t slot = random_.fork(draws_++).below(origins_.size());
@@ -66,6 +78,7 @@ class Shuffle final : public Stateful {
   size_t capacity_;
   size_t dimension_;
   Random random_;
+  const Team* team_ = nullptr;
   std::vector<float> values_;
   std::vector<Origin> origins_;
   std::uint64_t draws_ = 0;

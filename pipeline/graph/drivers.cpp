@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "pipeline/team/team.hpp"
+
 namespace sparseflow::graph {
 namespace {
 
@@ -16,7 +18,7 @@ Outcome outcome_of(std::optional<Chunk> chunk) {
 
 class TransformDriver final : public Driver {
  public:
-  TransformDriver(const Transform& node, bool divided) : node_(node), divided_(divided) {}
+  TransformDriver(const Transform& node, const Team* team) : node_(node), team_(team) {}
 
   bool serial() const override { return false; }
 
@@ -26,9 +28,11 @@ class TransformDriver final : public Driver {
       if (!chunk) return {.finished = inbox.exhausted()};
       input_ = std::move(*chunk);
       position_ = {std::exchange(seen_, seen_ + item_count(input_)), 0};
-      // So a frame gets the same random numbers for any number of ranks.
-      if (divided_ && std::holds_alternative<FramePtr>(input_))
+      // A frame gets the same random numbers on any rank, and no two ranks' vectors get the same.
+      if (team_ != nullptr && std::holds_alternative<FramePtr>(input_))
         position_.item = origins_of(input_)[0].turn;
+      if (team_ != nullptr && std::holds_alternative<VectorsPtr>(input_))
+        position_.item += team_->rank() << 44;
       parts_ = node_.parts(input_);
     }
     Task task = [this, input = input_, at = position_] {
@@ -47,7 +51,7 @@ class TransformDriver final : public Driver {
 
  private:
   const Transform& node_;
-  bool divided_;
+  const Team* team_;
   Chunk input_;
   Transform::Position position_{0, 0};
   size_t parts_ = 0;
@@ -264,7 +268,7 @@ DataError no_samples() {
 std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_output,
                                     const Context& context, const fs::path& folder) {
   if (auto* transform = dynamic_cast<Transform*>(&node)) {
-    return std::make_unique<TransformDriver>(*transform, context.team != nullptr);
+    return std::make_unique<TransformDriver>(*transform, context.team);
   }
   if (auto* coder = dynamic_cast<Coder*>(&node)) {
     return std::make_unique<CoderDriver>(*coder, params, context);

@@ -24,7 +24,7 @@ Key key_of(const std::vector<size_t>& chain, const Plan& plan, const std::vector
     const bool meets = learns || (setup.spread == Spread::meets && i >= first);
     if (loop && (meets || setup.spread == Spread::deals)) {
       refusals[node] = fmt::format(
-          R"(on several ranks it cannot stand below the learning loop of "{}"; feed it from a node that codes with the finished dictionary)",
+          R"(on several ranks it cannot stand below the learning loop of "{}"; feed it from codes of the finished dictionary)",
           setups[*loop].step.name);
     }
     if (setup.spread == Spread::none || (i == 0 && setup.spread != Spread::deals)) {

@@ -15,11 +15,19 @@ namespace sparseflow {
 /// A stream is dealt to the ranks in turns: see `Origin::turn`.
 class Team {
  public:
+  /// Vectors in a turn, where they are not cut from frames.
+  static constexpr size_t kVectorsPerTurn = 128;
+
   explicit Team(Network& network) : network_(network) {}
 
   size_t rank() const { return network_.rank(); }
   size_t size() const { return network_.size(); }
   bool has_turn(std::uint64_t turn) const { return turn % size() == rank(); }
+  /// Gives vectors in a mixed order a turn each, so that the ranks' alternate when they are
+  /// gathered. `first` counts this rank's vectors before them.
+  void interleave(Vectors& vectors, std::uint64_t first) const {
+    for (Origin& origin : vectors.origins) origin.turn = first++ * size() + rank();
+  }
   /// How many of a stream's first `count` items are this rank's, if each turn has `per_turn`.
   std::uint64_t share_of(std::uint64_t count, double per_turn) const;
 

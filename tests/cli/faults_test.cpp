@@ -79,12 +79,14 @@ TEST_CASE_METHOD(Shell,
 
 TEST_CASE_METHOD(Shell, "faults: after a failed write the run resumes from its last checkpoint") {
   put("stages.json", kTwoStages);
-  const std::string command = "run stages.json --set checkpoint_seconds=0.03 --resume --out ";
+  const std::string command =
+      "run stages.json --threads 1 --set photos.repeat=20 --set checkpoint_seconds=0.03 --resume "
+      "--out ";
   REQUIRE(call(command + "whole") == 0);
   // No file may pass this many blocks of 512 bytes: first the checkpoint fails, then the codes.
   CHECK(call(command + "full", "ulimit -f 200;") == 1);
   check_mentions(err, {"cannot write", "state.partial", "too large"});
-  CHECK(call(command + "full", "ulimit -f 12000;") == 1);
+  CHECK(call(command + "full", "ulimit -f 26000;") == 1);
   check_mentions(err, {"node \"", "cannot write", "too large"});
   check_mentions(read_file(*this / "full/report.html"), {"Failed after", "too large"});
   CHECK(fs::exists(*this / "full/checkpoint/state"));

@@ -95,8 +95,9 @@ TEST_CASE_METHOD(Shell, "mpi: an error on one rank ends all with its message") {
   put("c.json", std::string(R"({"nodes": {"x": {"type": "load_vectors", "path": "x.npy"},
       "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model"},
       "model": {"type": "subspace_update", "input": "codes", "atoms": 8}}})"));
-  CHECK(call("run c.json", mpirun(4)) == 1);
+  CHECK(call("run c.json --out failed", mpirun(4)) == 1);
   check_mentions(err, {R"(rank 3: node "x")", "vector 900", "NaN"});
+  check_mentions(read_file(*this / "failed/report.html"), {"Failed after", "4 ranks", "NaN"});
   CHECK(call("run c.json --set codes.lamda=1", mpirun(2)) == 2);
   check_mentions(err, {"rank 0: ", "lamda"});
 }

@@ -105,6 +105,8 @@ void check_resumes() {
 
 TEST_CASE("formats: a checkpoint of format 2 ends as an unbroken run does") { check_resumes<2>(); }
 
+TEST_CASE("formats: a checkpoint of format 3 ends as an unbroken run does") { check_resumes<3>(); }
+
 TEST_CASE_METHOD(Format<2>, "formats: a classifier of format 1 labels as it did") {
   const Output out = run(R"("photos": {"type": "load_frames", "path": "photos"},
       "tiles": {"type": "tile_patches", "input": "photos", "size": 3, "stride": 3},

@@ -116,6 +116,18 @@ TEST_CASE_METHOD(Resumable, "resume: a changed config, input or checkpoint is re
   }
 }
 
+TEST_CASE_METHOD(Resumable, "resume: a long search for held-out vectors stops and goes on") {
+  const std::string nodes = R"("x": {"type": "load_vectors", "path": "x.npy"},
+      "others": {"type": "load_vectors", "path": "x.npy", "repeat": 20},
+      "unseen": {"type": "reservoir", "input": "others", "count": 50},
+      "codes": {"type": "llc_infer", "input": "x", "dictionary": "model", "validate": "unseen", "batch": 30},
+      "model": {"type": "llc_update", "input": "codes", "atoms": 8})";
+  int stops = 0;
+  CHECK(run_in_pieces(nodes, {}, stops).results() == run(nodes).results());
+  run(nodes, {"others.repeat=1e12"}, stop_early);
+  CHECK(fs::exists(*this / "run/checkpoint/state"));
+}
+
 TEST_CASE_METHOD(Resumable, "resume: a changed dictionary is refused") {
   const std::string nodes = kCopy + R"(, "d": {"type": "load_dictionary", "path": "d.npy"},
       "codes": {"type": "llc_encode", "input": "x", "dictionary": "d"})";

@@ -109,6 +109,10 @@ const std::string kUnmixed = R"(
     "a": {"type": "save", "input": "some", "index": true},
     "tiles": {"type": "tile_patches", "input": "noisy", "size": 2},
     "b": {"type": "save", "input": "tiles", "index": true},
+    "mixed": {"type": "shuffle", "input": "tiles", "buffer": 50},
+    "drawn": {"type": "reservoir", "input": "mixed", "count": 300},
+    "head": {"type": "limit", "input": "drawn", "count": 290},
+    "g": {"type": "save", "input": "head", "index": true},
     "joined": {"type": "assemble_patches", "input": "tiles"},
     "c": {"type": "save", "input": "joined", "format": "png"},
     "x": {"type": "load_vectors", "path": "x.npy", "repeat": 3, "start": 7},
@@ -217,6 +221,28 @@ TEST_CASE_METHOD(Ranks,
                {"checkpoint_seconds=1e-6", "in.order=sequential", "in.repeat=9", "axes.fit=20"});
       }),
       {"3.npy", "NaN"});
+}
+
+TEST_CASE_METHOD(Ranks, "team: ranks draw apart, and their mixed vectors alternate") {
+  // Two frames whose pixels count from 0 and from 1000.
+  Matrix frames = zeros(2, 400);
+  for (size_t i = 0; i < frames.size(); ++i) frames.data()[i] = i % 400 + (i < 400 ? 0 : 1000);
+  put("movie.npy", frames, {2, 20, 20});
+  const Output out = run_on(2, R"("in": {"type": "load_frames", "path": "movie.npy"},
+      "x": {"type": "tile_patches", "input": "in", "size": 1},
+      "some": {"type": "subsample", "input": "x", "fraction": 0.05}, "a": {"type": "save", "input": "some"},
+      "drawn": {"type": "reservoir", "input": "x", "count": 40}, "b": {"type": "save", "input": "drawn"},
+      "mixed": {"type": "shuffle", "input": "x"}, "c": {"type": "save", "input": "mixed"})");
+  for (const std::string name : {"a", "b", "c"}) {
+    const Matrix values = out.saved(name);
+    const size_t count = std::min<size_t>(values.size(), 60);
+    std::set<int> places;
+    for (size_t i = 0; i < count; ++i) {
+      places.insert(static_cast<int>(values(i, 0)) % 1000);
+      if (name != "a") CHECK((values(i, 0) >= 1000) == (i % 2 == 1));
+    }
+    CHECK(places.size() > count * 3 / 4);
+  }
 }
 
 TEST_CASE("team: the ranks' shares of a count are those of its turns") {
