@@ -80,10 +80,14 @@ std::string outlook(const Pipeline& pipeline, const Progress& progress) {
   const size_t stages = pipeline.plan().stages.size();
   std::vector<std::string> parts;
   if (stages > 1) parts.push_back(fmt::format("stage {} of {}", progress.stage + 1, stages));
-  if (ahead.share_done >= 0)
+  // Once all that flows is done, a buffer or a sink may still have work of unknown length.
+  if (ahead.share_done >= 1) {
+    parts.emplace_back("input done");
+  } else if (ahead.share_done >= 0) {
     parts.push_back(fmt::format("{:.0f}%", std::floor(100 * ahead.share_done)));
-  if (std::isfinite(ahead.seconds_left))
-    parts.push_back(duration_text(ahead.seconds_left) + " left");
+    if (std::isfinite(ahead.seconds_left))
+      parts.push_back(duration_text(ahead.seconds_left) + " left");
+  }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 

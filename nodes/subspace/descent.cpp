@@ -354,6 +354,8 @@ bool descend(const PackedBasis& basis, std::span<const Descent> samples, const P
   }
 }
 
+size_t slots_per_sweep_step() { return kClasses; }
+
 /// Writes values of at most 1 in size as every other 16-bit number of `out`.
 void quantize_row(std::span<const float> values, std::int16_t* HWY_RESTRICT out) {
   for (size_t i = 0; i < values.size(); ++i) {
@@ -368,6 +370,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sparseflow::subspace {
 
+HWY_EXPORT(slots_per_sweep_step);
 HWY_EXPORT(descend);
 HWY_EXPORT(gap_terms);
 HWY_EXPORT(quantize_row);
@@ -375,7 +378,7 @@ HWY_EXPORT(quantize_row);
 PackedBasis::PackedBasis(const Basis& basis)
     : groups(basis.limits.size()),
       group_size(basis.group_size),
-      slots(hwy::RoundUpTo(groups, 16)),
+      slots(hwy::RoundUpTo(groups, HWY_DYNAMIC_DISPATCH(slots_per_sweep_step)())),
       width(group_size * slots),
       pairs((group_size + 1) / 2),
       stride(2 * width + 32),  // One cache line more, so that rows do not share cache sets.

@@ -26,7 +26,7 @@ void accumulate(const SparseRows& weights, ConstView rows, float factor, float d
     scale(factor, {strip.data(), strip.size()});
     for (size_t j = symmetric ? left : 0; j < sums.rows; ++j) {
       const auto sum = sums.col_range(left, right).row(j);
-      scale(decay, sum);
+      if (decay != 1) scale(decay, sum);
       subtract_rows(sum, strip, weights.columns_of(j), weights.values_of(j), sum);
     }
   });
@@ -38,7 +38,10 @@ class CpuOnlineRule final : public UpdateRule {
       : block_(block), scale_(static_cast<float>(1 / lambda)) {}
 
   std::vector<float> absorb(const Codes& batch, float keep) override {
-    return add_products(batch, keep, state_.code_products, state_.sample_products);
+    std::vector<float> usage =
+        add_products(batch, keep, state_.code_products, state_.sample_products);
+    mirror_lower(state_.code_products);
+    return usage;
   }
 
   // The sums are UᵀX, and then the lower triangle of UᵀU.
@@ -84,7 +87,7 @@ class CpuOnlineRule final : public UpdateRule {
  private:
   size_t atoms() const { return state_.atoms.shape(0); }
 
-  /// Returns the diagonal of UᵀU.
+  /// Sets only the lower triangle of UᵀU, and returns its diagonal.
   std::vector<float> add_products(const Codes& batch, float keep, View of_codes,
                                   View of_samples) const {
     const size_t count = batch.samples->size();
@@ -103,7 +106,6 @@ class CpuOnlineRule final : public UpdateRule {
       accumulate(by_atom, ConstView(batch.samples->values).row_range(begin, end), scale_, decay,
                  false, of_samples);
     }
-    mirror_lower(of_codes);
     return usage;
   }
 

@@ -12,7 +12,10 @@ namespace sparseflow::graph {
 namespace {
 
 /// The codes that go with a round's summed statistics, from all ranks together.
-constexpr size_t kExcerpt = 256;
+constexpr size_t kExcerpt = 64;
+/// Sums also spare each rank the products of the others' codes, so they go until they are this many
+/// times the codes' size.
+constexpr double kSumsUpTo = 1.5;
 
 Codes joined(const std::vector<std::string>& parcels) {
   Codes all;
@@ -116,7 +119,8 @@ class RoundDriver final : public Driver {
 
     CodesPtr own = std::exchange(batch_, nullptr);
     std::vector<float> sums;
-    if (const size_t size = node_.summary_size(); size > 0 && size * sizeof(float) < code_bytes) {
+    if (const size_t size = node_.summary_size();
+        size > 0 && size * sizeof(float) < kSumsUpTo * code_bytes) {
       sums.resize(size);
       if (own) node_.summarize(*own, sums);
       if (own) own = excerpt(*own, (kExcerpt + team_.size() - 1) / team_.size());

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import (
@@ -83,10 +84,12 @@ def ranks(bench: Bench, work: Workload) -> None:
     )
     tiny["model"]["init"] = bench.save(CASES[-1].problem(bench, work)[0])
     usual = learning_nodes(bench.save(work.training))
-    usual["x"]["repeat"] = 2
+    usual["x"]["repeat"] = 4
     for name, nodes in {"16 x 16, batch 256": usual, "3072 x 3072, batch 2048": tiny}.items():
         config = bench.config(nodes)
         one, two = bench.run_file(config, 1), bench.run_file(config, 1, prefix=MPIRUN)
+        with ThreadPoolExecutor(2) as pool:  # What the machine gives two processes that never meet.
+            apart = max(run.seconds for run in pool.map(bench.run_file, [config] * 2, [1] * 2))
         found = two.summary()["nodes"]
         rounds = found["model"]["rounds"]
         report(
@@ -96,7 +99,7 @@ def ranks(bench: Bench, work: Workload) -> None:
             f"coding {microseconds(found['codes']['busy_seconds'] / rounds / 2)}, "
             f"update {microseconds(found['model']['busy_seconds'] / rounds)}",
             f"one process {one.seconds:.1f} s",
-            f"{one.seconds / two.seconds:.2f}x",
+            f"{one.seconds / two.seconds:.2f}x; two separate runs {2 * one.seconds / apart:.2f}x",
         )
 
 

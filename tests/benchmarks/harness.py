@@ -201,6 +201,8 @@ def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def microseconds(seconds: float) -> str:
+    if seconds > 0.999:
+        return f"{seconds:.3g} s"
     return f"{seconds * 1e6:.3g} µs" if seconds < 999e-6 else f"{seconds * 1e3:.3g} ms"
 
 

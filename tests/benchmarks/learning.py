@@ -1,6 +1,7 @@
 """The time to a dictionary as good as the peers', and what λ and σ do."""
 
 import time
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -59,7 +60,8 @@ def scikit_train(samples: Array) -> Array:
         max_no_improvement=None,
         random_state=0,
     )
-    return np.asarray(learner.fit(samples).components_)
+    with warnings.catch_warnings(action="ignore"):  # Of codes that miss its very small tolerance.
+        return np.asarray(learner.fit(samples).components_)
 
 
 def learning(bench: Bench, work: Workload) -> None:
