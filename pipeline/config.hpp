@@ -19,7 +19,9 @@ struct Config {
   Faults faults;  ///< Only a draft has any.
 
   /// Stands in front of error messages about a node.
-  std::string context(size_t node) const { return (name.empty() ? "" : name + ": ") + node_context(nodes[node].name); }
+  std::string context(size_t node) const {
+    return (name.empty() ? "" : name + ": ") + node_context(nodes[node].name);
+  }
   /// The config as a JSON file that runs again as it is.
   std::string text() const;
 };

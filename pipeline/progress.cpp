@@ -30,26 +30,27 @@ void Curve::persist(Archive& archive) {
 
 Forecast forecast(const Pipeline& pipeline, const Progress& progress) {
   const Plan& plan = pipeline.plan();
-  const std::vector<size_t>& members = plan.stages.at(progress.stage);
+  std::vector<size_t> upwards = plan.stages.at(progress.stage);
+  std::ranges::reverse(upwards);
   std::vector<double> shares(plan.nodes.size(), 1);
   double busy = 0;
   double done = 0;
   double whole = 0;
-  for (auto node = members.rbegin(); node != members.rend(); ++node) {
-    const Progress::Node& now = progress.nodes[*node];
-    double below = plan.nodes[*node].consumers.empty() ? NAN : 1;
-    for (const size_t consumer : plan.nodes[*node].consumers) {
+  for (const size_t node : upwards) {
+    const Progress::Node& now = progress.nodes[node];
+    double below = plan.nodes[node].consumers.empty() ? NAN : 1;
+    for (const size_t consumer : plan.nodes[node].consumers) {
       if (std::isnan(shares[consumer]) || shares[consumer] < below) below = shares[consumer];
     }
     const double expected =
-        pipeline.output(*node).items / (pipeline.adds_up(*node) ? pipeline.ranks() : 1);
+        pipeline.output(node).items / (pipeline.adds_up(node) ? pipeline.ranks() : 1);
     const double own = now.items >= expected ? 1 : now.items / expected;
-    shares[*node] = std::fmax(own, below);
+    shares[node] = std::fmax(own, below);
     if (now.recent.items == 0) continue;
     const double spent = now.recent.seconds / now.recent.items * now.items;
     busy += now.recent.seconds;
     done += spent;
-    whole += spent / shares[*node];
+    whole += spent / shares[node];
   }
   return {done / whole, (whole - done) * progress.stage_seconds / busy};
 }

@@ -45,7 +45,10 @@ struct Header {
     part({at, at + sizeof value}).copy(reinterpret_cast<char*>(&value), sizeof value);
     return big_endian ? __builtin_bswap32(value) : value;
   }
-  std::string text(Range range) const { return part(range).c_str(); }
+  std::string text(Range range) const {
+    const std::string padded = part(range);
+    return padded.substr(0, padded.find('\0'));
+  }
 };
 
 Header header_at(Bytes& file, std::uint64_t at, bool big_endian) {

@@ -38,7 +38,7 @@ struct Unpacker {
 template <class Way, class... Containers>
 void carry(Way& way, Containers&... containers) {
   const auto one = [&](auto& container) {
-    const auto resize = [&](const auto& size) {
+    const auto resize = [&]([[maybe_unused]] const auto& size) {
       if constexpr (std::is_same_v<Way, Unpacker>) container.resize(size);
     };
     if constexpr (requires { container.shape(); }) {

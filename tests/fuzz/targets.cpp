@@ -15,8 +15,6 @@
 namespace sparseflow::fuzz {
 namespace {
 
-namespace fs = std::filesystem;
-
 using Target = std::function<void(std::string_view)>;
 
 /// A small file may rightly unpack to a large one; only this many values of it are read.
