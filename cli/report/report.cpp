@@ -120,6 +120,11 @@ std::string Report::page(const Progress& progress) const {
                   diagram(pipeline_, progress, threads_), escaped(config.text())));
 }
 
+std::filesystem::file_time_type Report::modified() const {
+  std::error_code missing;
+  return std::filesystem::last_write_time(out_ / kReportFile, missing);
+}
+
 void Report::update(const Progress& progress) {
   const bool running = progress.state == Progress::State::running;
   if (running && progress.seconds < next_seconds_) return;
@@ -127,7 +132,10 @@ void Report::update(const Progress& progress) {
   // Several ranks may fail at once, so each writes a file of its own first.
   const std::filesystem::path own = out_ / kScratchFolder / fmt::format("report.{}", rank_);
   write_file(own, page(progress));
+  // A page that another rank has written tells of its failure, and stays.
+  if (running && modified() != known_) return;
   std::filesystem::rename(own, out_ / kReportFile);
+  known_ = modified();
   const std::chrono::duration<double> cost = std::chrono::steady_clock::now() - begin;
   next_seconds_ = progress.seconds + std::max(kLeastGap, kGapOverCost * cost.count());
 }

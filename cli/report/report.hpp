@@ -17,12 +17,14 @@ class Report {
 
  private:
   std::string page(const Progress& progress) const;
+  std::filesystem::file_time_type modified() const;
 
   const Pipeline& pipeline_;
   std::filesystem::path out_;
   size_t threads_;
   size_t rank_;
   double next_seconds_ = 1;
+  std::filesystem::file_time_type known_ = modified();
 };
 
 }  // namespace sparseflow::cli
