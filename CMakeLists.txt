@@ -58,8 +58,10 @@ target_link_libraries(sparseflow_headers INTERFACE fmt::fmt nlohmann_json::nlohm
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS pipeline/*.cpp nodes/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/(subspace/cuda|team/mpi)/[^/]*$")
 add_library(sparseflow_objects OBJECT ${library_sources})
+# A compiler that may fuse a * b + c does so differently in the copies of a loop between which it
+# chooses by the arrays' addresses, and then equal runs no longer give equal bits.
 target_compile_options(sparseflow_objects PRIVATE
-  "$<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno;-fno-semantic-interposition>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-fno-semantic-interposition>")
 target_link_libraries(sparseflow_objects PUBLIC sparseflow_headers sparseflow_dependencies)
 target_precompile_headers(sparseflow_objects PRIVATE
   $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/pipeline/registry.hpp>)

@@ -60,7 +60,7 @@ if(SPARSEFLOW_INSTALL)
 endif()
 
 add_executable(time_solver benchmarks/time_solver.cpp)
-target_link_libraries(time_solver PRIVATE sparseflow)
+target_link_libraries(time_solver PRIVATE sparseflow hwy::hwy)
 
 # Compiled by every build, so that it keeps up with the readers. Only the fuzz preset links it.
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)

@@ -68,10 +68,7 @@ NeighborSearch::NeighborSearch(ConstView points)
     : points_(points),
       centred_(points),
       rounded_(centred_.points()),
-      squares_(centred_.squares()),
-      longest_(std::sqrt(std::max(1.0F, std::ranges::max(squares_)))) {
-  squares_.resize(rounded_.padded_rows());
-}
+      longest_(std::sqrt(std::max(1.0F, std::ranges::max(centred_.squares())))) {}
 
 MatrixOf<std::uint32_t> NeighborSearch::nearest(ConstView samples, size_t count) const {
   require_length(samples, points_);
@@ -97,8 +94,8 @@ void NeighborSearch::search_block(ConstView samples, ViewOf<std::uint32_t> resul
   const Matrix centred = centred_.centre(samples);
   std::array<float, kScoredTogether> lengths{};
   for (size_t i = 0; i < samples.rows; ++i) lengths[i] = std::sqrt(checked_square(row(centred, i)));
-  Matrix scores = uninitialized(samples.rows, squares_.size());
-  rounded_.multiply(centred, -2, scores, squares_.data());
+  const Aligned<> scores(samples.rows, points_.rows);
+  rounded_.multiply(centred, scores, -2, centred_.squares().data());
 
   // Rounding moves both factors of -2 x·b, in both of two scores. The rest of the margin is for
   // float32.
@@ -107,7 +104,7 @@ void NeighborSearch::search_block(ConstView samples, ViewOf<std::uint32_t> resul
   for (size_t i = 0; i < samples.rows; ++i) {
     const float margin = longest_ * (8 * slip * lengths[i] + 2e-6F * (longest_ + 2 * lengths[i]));
     found.clear();
-    select_smallest(row(scores, i).first(points_.rows), result.cols, margin, found);
+    select_smallest(scores.row(i), result.cols, margin, found);
     if (found.size() > result.cols) keep_nearest(samples.row(i), result.cols, found);
     std::ranges::sort(found);
     std::ranges::copy(found, result.row(i).begin());

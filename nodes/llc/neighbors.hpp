@@ -1,7 +1,7 @@
 #pragma once
 
 #include "nodes/llc/coding_kernels.hpp"
-#include "nodes/numeric/rounded_rows.hpp"
+#include "nodes/numeric/packed_rows.hpp"
 
 namespace sparseflow::llc {
 
@@ -46,7 +46,6 @@ class NeighborSearch {
   ConstView points_;
   CentredPoints centred_;
   RoundedRows rounded_;
-  std::vector<float> squares_;  ///< Of the centred points' lengths, in whole panels.
   float longest_;
 };
 

@@ -158,22 +158,22 @@ void solve_positive(ViewOf<double> a, ViewOf<double> b) {
   if (!solved) throw DataError("a linear system is singular in double precision");
 }
 
-Matrix ridge_map(const Matrix& rows, double penalty) {
+Matrix ridge_map(ConstView rows, double penalty) {
   // The system is solved on the matrix's shorter side.
-  const bool tall = rows.shape(0) > rows.shape(1);
-  const size_t size = std::min(rows.shape(0), rows.shape(1));
-  MatrixOf<double> sides = uninitialized<double>(rows.size() / size, size);
+  const bool tall = rows.rows > rows.cols;
+  const size_t size = std::min(rows.rows, rows.cols);
+  MatrixOf<double> sides = uninitialized<double>(std::max(rows.rows, rows.cols), size);
   const auto side = [&](size_t i, size_t j) -> double& { return tall ? sides(i, j) : sides(j, i); };
-  for (size_t i = 0; i < rows.shape(0); ++i) {
-    for (size_t j = 0; j < rows.shape(1); ++j) side(i, j) = rows(i, j);
+  for (size_t i = 0; i < rows.rows; ++i) {
+    for (size_t j = 0; j < rows.cols; ++j) side(i, j) = rows(i, j);
   }
   MatrixOf<double> system = uninitialized<double>(size, size);
   upper_gram(transposed(sides), system);
   for (size_t i = 0; i < size; ++i) system(i, i) += penalty;
   solve_positive(system, sides);
-  Matrix ridge = Matrix::from_shape(rows.shape());
-  for (size_t i = 0; i < rows.shape(0); ++i) {
-    for (size_t j = 0; j < rows.shape(1); ++j) ridge(i, j) = static_cast<float>(side(i, j));
+  Matrix ridge = uninitialized(rows.rows, rows.cols);
+  for (size_t i = 0; i < rows.rows; ++i) {
+    for (size_t j = 0; j < rows.cols; ++j) ridge(i, j) = static_cast<float>(side(i, j));
   }
   return ridge;
 }

@@ -51,7 +51,7 @@ void upper_gram(OperandOf<double> a, ViewOf<double> gram, double beta = 0);
 void solve_positive(ViewOf<double> a, ViewOf<double> b);
 
 /// (A Aᵀ + penalty I)⁻¹ A, worked in double.
-Matrix ridge_map(const Matrix& rows, double penalty);
+Matrix ridge_map(ConstView rows, double penalty);
 
 /// Given the upper triangle of a symmetric `a`, replaces its rows by its eigenvectors, and returns
 /// their eigenvalues, which ascend.

@@ -369,6 +369,22 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace sparseflow::subspace {
+namespace {
+
+Aligned<> planar_rows(const Basis& basis, size_t slots) {
+  Aligned<> rows(basis.group_size * slots, basis.rows.shape(1));
+  for (size_t i = 0; i < rows.rows; ++i) {
+    if (i % slots >= basis.limits.size()) {
+      std::ranges::fill(rows.row(i), 0);
+    } else {
+      std::ranges::copy(row(basis.rows, i % slots * basis.group_size + i / slots),
+                        rows.row(i).begin());
+    }
+  }
+  return rows;
+}
+
+}  // namespace
 
 HWY_EXPORT(slots_per_sweep_step);
 HWY_EXPORT(descend);
@@ -382,15 +398,12 @@ PackedBasis::PackedBasis(const Basis& basis)
       width(group_size * slots),
       pairs((group_size + 1) / 2),
       stride(2 * width + 32),  // One cache line more, so that rows do not share cache sets.
-      rows(zeros(width, basis.rows.shape(1))),
+      rows(planar_rows(basis, slots)),
+      panels(rows),
       limits(basis.limits),
       floors(hwy::AllocateAligned<float>(slots)),
       gram(hwy::AllocateAligned<std::int16_t>(slots * pairs * stride)) {
   if (!gram) throw std::bad_alloc();
-  for (size_t atom = 0; atom < groups * group_size; ++atom) {
-    std::ranges::copy(row(basis.rows, atom),
-                      row(rows, atom % group_size * slots + atom / group_size).begin());
-  }
   limits.resize(slots, 1);
   for (size_t slot = 0; slot < slots; ++slot) floors[slot] = -limits[slot] * limits[slot];
   if (group_size % 2 == 1) std::fill_n(gram.get(), slots * pairs * stride, 0);

@@ -2,6 +2,7 @@
 
 #include <hwy/aligned_allocator.h>
 
+#include "nodes/numeric/packed_rows.hpp"
 #include "nodes/subspace/basis.hpp"
 #include "nodes/subspace/math.hpp"
 
@@ -19,7 +20,8 @@ struct PackedBasis {
   size_t width;  ///< The length of a planar vector.
   size_t pairs;  ///< Interleaved rows for each slot.
   size_t stride;
-  Matrix rows;
+  Aligned<> rows;
+  PackedRows panels;  ///< The same rows, for their products with samples.
   std::vector<float> limits;
   hwy::AlignedFreeUniquePtr<float[]> floors;  ///< -limit²
   hwy::AlignedFreeUniquePtr<std::int16_t[]> gram;

@@ -52,7 +52,7 @@ class BlockSolve {
         packed_(packed),
         standard_(standard),
         reports_(reports),
-        storage_(uninitialized(samples.rows, 2 * samples.cols + 3 * packed.width)),
+        storage_(samples.rows, 2 * packed.rows.stride + 3 * Aligned<>::stride_for(packed.width)),
         scaled_(carve(samples.cols)),
         residuals_(carve(samples.cols)),
         start_correlations_(carve(packed.width)),
@@ -62,7 +62,7 @@ class BlockSolve {
         codes_(samples.rows),
         open_(samples.rows) {
     std::iota(open_.begin(), open_.end(), 0);
-    std::fill_n(coefficients_.data, samples.rows * packed.width, 0);
+    std::fill_n(coefficients_.data, samples.rows * coefficients_.stride, 0);
     for (size_t i = 0; i < samples.rows; ++i) {
       squares_[i] = squared_length(samples.row(i)) / (standard.lambda * standard.lambda);
       check_scale(squares_[i], standard.lambda);
@@ -76,7 +76,7 @@ class BlockSolve {
       const View correlations =
           (descents == 0 ? start_correlations_ : correlations_).row_range(0, open_.size());
       const View residuals = (descents == 0 ? scaled_ : residuals_).row_range(0, open_.size());
-      multiply(residuals, transposed(packed_.rows), correlations);
+      correlate(residuals, correlations);
       std::vector<Descent> work = check(residuals, correlations);
       if (descents == kMaxDescents) break;
       const Pace pace(standard_, packed_.groups, descents);
@@ -120,8 +120,15 @@ class BlockSolve {
   };
 
   View carve(size_t cols) {
-    const size_t rows = storage_.shape(0);
-    return {storage_.data() + std::exchange(carved_, carved_ + rows * cols), rows, cols, cols};
+    const size_t stride = Aligned<>::stride_for(cols);
+    float* start = storage_.data + std::exchange(carved_, carved_ + storage_.rows * stride);
+    return {start, storage_.rows, cols, stride};
+  }
+
+  void correlate(ConstView vectors, View out) const {
+    for_blocks(out.rows, 96, [&](size_t begin, size_t end) {
+      packed_.panels.multiply(vectors.row_range(begin, end), out.row_range(begin, end));
+    });
   }
 
   /// Brings the open samples near their optimum, and gives them their correlations there.
@@ -138,7 +145,7 @@ class BlockSolve {
       work[k].correlations = dense.row(k).data();
     }
     multiply(dense, packed_.rows, residuals, -1, 1);
-    multiply(residuals, transposed(packed_.rows), dense);
+    correlate(residuals, dense);
   }
 
   /// Reports on each open sample, and leaves open the ones that need more work.
@@ -216,7 +223,7 @@ class BlockSolve {
   std::span<SampleReport> reports_;
   /// One block, because malloc keeps that for the next batch where it would return five to the
   /// system.
-  Matrix storage_;
+  Aligned<> storage_;
   size_t carved_ = 0;
   View scaled_;
   View residuals_;  ///< Row k belongs to sample open_[k], as in correlations_.

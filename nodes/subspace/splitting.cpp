@@ -75,7 +75,7 @@ namespace {
 
 constexpr int kMostSteps = 200;
 
-bool in_two_factors(const PackedBasis& basis) { return basis.width >= 2 * basis.rows.shape(1); }
+bool in_two_factors(const PackedBasis& basis) { return basis.width >= 2 * basis.rows.cols; }
 
 }  // namespace
 
@@ -100,7 +100,7 @@ Splitting::Splitting(const PackedBasis& basis, float rho) : basis_(basis), rho_(
 
 float Splitting::rho_for(const PackedBasis& basis, std::span<const Descent> samples) {
   // About a group's limit over the size of a vector's values, and so of its coefficients.
-  double exponent = std::log2(basis.rows.shape(1)) / 2;
+  double exponent = std::log2(basis.rows.cols) / 2;
   for (const Descent& sample : samples)
     exponent -= std::log2(sample.sample_square) / 2 / samples.size();
   for (size_t g = 0; g < basis.groups; ++g) exponent += std::log2(basis.limits[g]) / basis.groups;
@@ -110,7 +110,7 @@ float Splitting::rho_for(const PackedBasis& basis, std::span<const Descent> samp
 double Splitting::break_even(const PackedBasis& basis, double samples) {
   // Costs are in multiplications of the rounded product, as measured with AVX2.
   const double width = basis.width;
-  const double dimension = basis.rows.shape(1);
+  const double dimension = basis.rows.cols;
   const double steps = 28 * width * (std::min(width, 2 * dimension) + 80) + 6 * width * dimension;
   const double set_up = 6 * width * dimension * std::min(width, dimension);
   const double descent_step = 6 * width * basis.pairs + 700.0 * basis.group_size;
@@ -120,26 +120,26 @@ double Splitting::break_even(const PackedBasis& basis, double samples) {
 void Splitting::approach(std::span<const Descent> samples, float accuracy) const {
   const size_t width = basis_.width;
   // Row k of each belongs to sample open[k].
-  Matrix points = uninitialized(samples.size(), width);
-  Matrix ways = uninitialized(samples.size(), width);
-  Matrix changes = uninitialized(samples.size(), factors_.back().padded_rows());
-  Matrix between = uninitialized(samples.size(), factors_.front().padded_rows());
+  const Aligned<> points(samples.size(), width);
+  const Aligned<> ways(samples.size(), width);
+  const Aligned<> changes(samples.size(), width);
+  const Aligned<> between(samples.size(), basis_.rows.cols);
   std::vector<float*> open;
   for (const Descent& sample : samples) {
     const size_t k = open.size();
     HWY_DYNAMIC_DISPATCH(split_start)
     (basis_, rho_, sample.start_correlations, &points(k, 0), &ways(k, 0));
-    std::ranges::copy(row(ways, k), &changes(k, 0));
+    std::ranges::copy(ways.row(k), &changes(k, 0));
     std::fill_n(open.emplace_back(sample.coefficients), width, 0);
   }
   const float enough = width * std::pow(accuracy / (1 + rho_), 2);
   for (int step = 0; step < kMostSteps && !open.empty(); ++step) {
-    ConstView in = View(changes).row_range(0, open.size()).col_range(0, width);
+    View in = changes.row_range(0, open.size());
     if (factors_.size() > 1) {
-      factors_.front().multiply(in, 1, View(between).row_range(0, in.rows));
-      in = View(between).row_range(0, in.rows).col_range(0, basis_.rows.shape(1));
+      factors_.front().multiply(in, between.row_range(0, in.rows));
+      in = between.row_range(0, in.rows);
     }
-    factors_.back().multiply(in, 1, View(changes).row_range(0, in.rows));
+    factors_.back().multiply(in, changes.row_range(0, in.rows));
     for (size_t k = open.size(); k-- > 0;) {
       const float square = HWY_DYNAMIC_DISPATCH(split_step)(basis_, rho_, &points(k, 0),
                                                             &ways(k, 0), open[k], &changes(k, 0));
@@ -147,8 +147,8 @@ void Splitting::approach(std::span<const Descent> samples, float accuracy) const
       open[k] = open.back();
       open.pop_back();
       if (k == open.size()) continue;
-      for (Matrix* state : {&points, &ways, &changes})
-        std::ranges::copy(row(*state, open.size()), &(*state)(k, 0));
+      for (const View state : {View(points), View(ways), View(changes)})
+        std::ranges::copy(state.row(open.size()), &state(k, 0));
     }
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "nodes/numeric/rounded_rows.hpp"
+#include "nodes/numeric/packed_rows.hpp"
 #include "nodes/subspace/descent.hpp"
 
 namespace sparseflow::subspace {

@@ -2,6 +2,8 @@
 // from the dictionary to the codes, then those in the solver alone, which on a GPU leave out the
 // transfers. Saves the codes, so that the caller can check them.
 
+#include <hwy/targets.h>
+
 #include <chrono>
 #include <numeric>
 
@@ -15,12 +17,13 @@ int main(int argc, char** argv) try {
   using namespace sparseflow;
   if (argc != 8)
     throw ConfigError(
-        "usage: time_solver DICTIONARY SAMPLES GROUP_SIZE LAMBDA CODES DEVICE ENERGY");
+        "usage: time_solver DICTIONARY SAMPLES GROUP_SIZE LAMBDA CODES cpu|avx2|cuda ENERGY");
   const Dictionary dictionary{.atoms = read_model(argv[1]).atoms,
                               .group_size = std::stoul(argv[3])};
   const subspace::SolverOptions options{.lambda = std::stod(argv[4]),
                                         .energy = subspace::energy_named(argv[7])};
   const bool cuda = std::string_view(argv[6]) == "cuda";
+  if (std::string_view(argv[6]) == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);  // The wider ones.
   const Matrix samples = VectorFile(argv[2], {}).read_all();
 
   subspace::Solution solution;

@@ -29,7 +29,7 @@ TEST_CASE_METHOD(Shell, "report: a movie's page shows what applies, also after a
   CHECK(occurrences(page, "confusion") + occurrences(page, "href") + occurrences(page, "\"nan") ==
         0);
 
-  REQUIRE(call(command + "pieces --max-time 0.2") == 124);
+  for (int stop = 0; stop < 8; ++stop) REQUIRE(call(command + "pieces --max-time 0") == 124);
   REQUIRE(call(command + "pieces") == 0);
   CHECK(unchanging("pieces") == unchanging("whole"));
 }

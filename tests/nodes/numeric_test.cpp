@@ -1,3 +1,5 @@
+#include <set>
+
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/numeric/linalg.hpp"
 #include "tests/support/support.hpp"
@@ -31,6 +33,29 @@ TEST_CASE("kernels: agree with plain loops at every length and SIMD level") {
     CHECK(first_not_finite(row(out, 0)) == size);
     out(0, size / 2) = NAN;
     CHECK(first_not_finite(row(out, 0)) == size / 2);
+  });
+}
+
+TEST_CASE("kernels: the bits of a result do not depend on where its arrays lie") {
+  constexpr size_t kPlaces = 40;
+  for_each_simd_level([] {
+    for (size_t size = 3; size < 32; ++size) {
+      const Matrix data = random_matrix(2, size, size);
+      std::set<std::vector<float>> results;
+      for (size_t apart = size; apart < size + kPlaces; ++apart) {
+        std::vector<float> memory(apart + size);
+        const auto x = std::span(memory).first(size);
+        const auto y = std::span(memory).last(size);
+        std::ranges::copy(row(data, 0), x.begin());
+        std::ranges::copy(row(data, 1), y.begin());
+        std::vector<float> result{add_scaled(0.3F, x, y)};
+        shift_and_scale(x, 0.1, 0.7, x);
+        result.push_back(add_scaled(0.3F, y, x));
+        result.insert(result.end(), x.begin(), x.end());
+        results.insert(result);
+      }
+      CHECK(results.size() == 1);
+    }
   });
 }
 
