@@ -123,6 +123,25 @@ void subtract_rows(std::span<const float> x, ConstView atoms, std::span<const st
   subtract_strips<1>(hn::CappedTag<float, 1>(), done, x, atoms, rows, weights.data(), out.data());
 }
 
+template <class Tag>
+HWY_INLINE size_t mix_strips(Tag d, size_t column, const double* weights, ConstView rows, float* out) {
+  const hn::Rebind<float, Tag> narrow;
+  for (; column + hn::Lanes(d) <= rows.cols; column += hn::Lanes(d)) {
+    auto sum = hn::Zero(d);
+    for (size_t j = 0; j < rows.rows; ++j)
+      sum = hn::MulAdd(hn::Set(d, weights[j]), hn::PromoteTo(d, hn::LoadU(narrow, &rows(j, column))), sum);
+    hn::StoreU(hn::DemoteTo(narrow, sum), narrow, out + column);
+  }
+  return column;
+}
+
+void mix_rows(const double* mixing, ConstView rows, View out) {
+  for (size_t i = 0; i < rows.rows; ++i, mixing += rows.rows) {
+    const size_t done = mix_strips(Doubles(), 0, mixing, rows, &out(i, 0));
+    mix_strips(hn::CappedTag<double, 1>(), done, mixing, rows, &out(i, 0));
+  }
+}
+
 size_t first_not_finite(std::span<const float> values) {
   const Floats d;
   size_t i = 0;
@@ -199,6 +218,7 @@ HWY_EXPORT(shift_and_scale);
 HWY_EXPORT(scale);
 HWY_EXPORT(add_scaled);
 HWY_EXPORT(subtract_rows);
+HWY_EXPORT(mix_rows);
 HWY_EXPORT(first_not_finite);
 HWY_EXPORT(select_smallest);
 HWY_EXPORT(target);
@@ -223,6 +243,10 @@ float add_scaled(float a, std::span<const float> x, std::span<float> y) {
 void subtract_rows(std::span<const float> x, ConstView atoms, std::span<const std::uint32_t> rows,
                    std::span<const float> weights, std::span<float> out) {
   HWY_DYNAMIC_DISPATCH(subtract_rows)(x, atoms, rows, weights, out);
+}
+
+void mix_rows(const double* mixing, ConstView rows, View out) {
+  HWY_DYNAMIC_DISPATCH(mix_rows)(mixing, rows, out);
 }
 
 size_t first_not_finite(std::span<const float> values) {

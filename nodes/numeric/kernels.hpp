@@ -45,6 +45,9 @@ float add_scaled(float a, std::span<const float> x, std::span<float> y);
 void subtract_rows(std::span<const float> x, ConstView atoms, std::span<const std::uint32_t> rows,
                    std::span<const float> weights, std::span<float> out);
 
+/// out = mixing rows, for a square `mixing`. Summed in double, because the terms may nearly cancel.
+void mix_rows(const double* mixing, ConstView rows, View out);
+
 /// The index of the first NaN or infinity, or the size if there is none.
 size_t first_not_finite(std::span<const float> values);
 

@@ -13,20 +13,6 @@ namespace {
 /// this share of the largest.
 constexpr double kRankCut = 1e-3;
 
-/// out = mixing rows, summed in double because the terms may nearly cancel.
-void mix_rows(const double* mixing, ConstView rows, View out) {
-  std::vector<double> sum(rows.cols);
-  for (size_t i = 0; i < rows.rows; ++i) {
-    std::ranges::fill(sum, 0);
-    for (size_t j = 0; j < rows.rows; ++j) {
-      const double weight = mixing[i * rows.rows + j];
-      const float* source = rows.row(j).data();
-      for (size_t d = 0; d < sum.size(); ++d) sum[d] += weight * source[d];
-    }
-    std::copy(sum.begin(), sum.end(), out.row(i).begin());
-  }
-}
-
 /// Diagonalises `gram` and returns its largest eigenvalue.
 double largest_eigenvalue(std::vector<double>& gram, std::vector<double>& vectors, size_t n) {
   vectors.resize(n * n);

@@ -33,7 +33,7 @@ SPARSEFLOW_ANYWHERE float relative_gap(const GapTerms& terms, float residual_squ
   const float alpha = terms.worst > 1 ? 1 / sqrtf(terms.worst) : 1;
   const float gap =
       terms.penalty - alpha * terms.alignment + 0.5F * (1 - alpha) * (1 - alpha) * residual_square;
-  return gap > 0 ? gap / (0.5F * residual_square + terms.penalty) : 0;
+  return gap <= 0 ? 0 : gap / (0.5F * residual_square + terms.penalty);
 }
 
 /// What the exact check makes of a sample.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "nodes/numeric/aligned.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/numeric/linalg.hpp"
 #include "nodes/subspace/basis.hpp"
@@ -20,10 +21,11 @@ constexpr size_t kPanel = 64;   ///< Atoms whose targets come from one matrix pr
 void accumulate(const SparseRows& weights, ConstView rows, float factor, float decay,
                 bool symmetric, View sums) {
   for_blocks(rows.cols, kStrip, [&](size_t left, size_t right) {
-    Matrix strip = uninitialized(rows.rows, right - left);
-    for (size_t i = 0; i < rows.rows; ++i)
-      std::copy_n(&rows(i, left), right - left, row(strip, i).data());
-    scale(factor, {strip.data(), strip.size()});
+    const Aligned<> strip(rows.rows, right - left);
+    for (size_t i = 0; i < rows.rows; ++i) {
+      std::copy_n(&rows(i, left), strip.cols, strip.row(i).data());
+      if (factor != 1) scale(factor, strip.row(i));
+    }
     for (size_t j = symmetric ? left : 0; j < sums.rows; ++j) {
       const auto sum = sums.col_range(left, right).row(j);
       if (decay != 1) scale(decay, sum);
@@ -119,8 +121,8 @@ class CpuOnlineRule final : public UpdateRule {
     multiply(products, state_.atoms, targets, -1, 1);
 
     // A finished block's rows hold new minus old atoms; the current block's hold minus the old.
-    Matrix moves = uninitialized(atoms.rows, atoms.cols);
-    shift_and_scale({atoms.data, moves.size()}, 0, -1, {moves.data(), moves.size()});
+    const Aligned<> moves(atoms.rows, atoms.cols);
+    for (size_t i = 0; i < atoms.rows; ++i) shift_and_scale(atoms.row(i), 0, -1, moves.row(i));
     std::vector<std::uint32_t> rows(atoms.rows);
     std::iota(rows.begin(), rows.end(), 0);
     for (size_t first = 0; first < atoms.rows; first += block_) {
@@ -133,7 +135,7 @@ class CpuOnlineRule final : public UpdateRule {
         add_scaled(kInertia * usage, atoms.row(i), row(targets, i));
       }
       orthonormalize(ConstView(targets).row_range(first, last), atoms.row_range(first, last));
-      for (size_t i = first; i < last; ++i) add_scaled(1, atoms.row(i), row(moves, i));
+      for (size_t i = first; i < last; ++i) add_scaled(1, atoms.row(i), moves.row(i));
     }
   }
 

@@ -133,7 +133,7 @@ class BlockSolve {
 
   /// Brings the open samples near their optimum, and gives them their correlations there.
   void approach(const Splitting& splitting, std::span<Descent> work) {
-    const float accuracy = 15 * std::max(standard_.tolerance, 1e-3F) * standard_.smallest_limit;
+    const float accuracy = 6 * std::max(standard_.tolerance, 1e-3F) * standard_.smallest_limit;
     for_blocks(work.size(), share_of(work.size()), [&](size_t begin, size_t end) {
       splitting.approach(work.subspan(begin, end - begin), accuracy);
     });

@@ -113,7 +113,9 @@ double Splitting::break_even(const PackedBasis& basis, double samples) {
   const double dimension = basis.rows.cols;
   const double steps = 28 * width * (std::min(width, 2 * dimension) + 80) + 6 * width * dimension;
   const double set_up = 6 * width * dimension * std::min(width, dimension);
-  const double descent_step = 6 * width * basis.pairs + 700.0 * basis.group_size;
+  // A Gram matrix of over 1 MiB comes from beyond a core's own cache.
+  const double streaming = (2 * width * width > 0x1p20 ? 9 : 6) * width * basis.pairs;
+  const double descent_step = streaming + 700.0 * basis.group_size;
   return (steps + set_up / samples) / descent_step;
 }
 
