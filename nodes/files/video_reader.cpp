@@ -10,6 +10,7 @@ extern "C" {
 #include <array>
 
 #include "nodes/files/frame_reader.hpp"
+#include "nodes/frames/opencv.hpp"
 #include "pipeline/error.hpp"
 
 namespace sparseflow {
@@ -123,10 +124,14 @@ class VideoReader final : public FrameReader {
         *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(frame_->format));
     const bool full_range = frame_->color_range == AVCOL_RANGE_JPEG || format.nb_components < 3 ||
                             std::string_view(format.name).starts_with("yuvj");
-    const cv::Mat picture =
-        !color && has_luma_plane(*frame_, format) ? luma(full_range) : bgr(format, full_range);
     // Turning works in place, and the decoder may still need its planes.
-    return frame_of(orientation_ == 1 ? picture : upright(picture.clone(), orientation_), color);
+    const auto turned = [this](const cv::Mat& picture) {
+      return orientation_ == 1 ? picture : upright(picture.clone(), orientation_);
+    };
+    if (color || !has_luma_plane(*frame_, format))
+      return frame_of(turned(bgr(format, full_range)), color);
+    const cv::Mat luma(frame_->height, frame_->width, CV_8U, frame_->data[0], frame_->linesize[0]);
+    return full_range ? frame_of(turned(luma), false) : from_limited_range(turned(luma));
   }
 
  private:
@@ -180,13 +185,12 @@ class VideoReader final : public FrameReader {
     return cut_ || (entry != nullptr && size > 0 && entry->pos + entry->size > size);
   }
 
-  cv::Mat luma(bool full_range) {
-    cv::Mat plane(frame_->height, frame_->width, CV_8U, frame_->data[0], frame_->linesize[0]);
-    if (full_range) return plane;
-    cv::max(plane, 16, clipped_);
+  Frame from_limited_range(const cv::Mat& luma) {
+    cv::max(luma, 16, clipped_);
     cv::min(clipped_, 235, clipped_);
-    clipped_.convertTo(converted_, CV_32F, 1.0 / 219, -16.0 / 219);
-    return converted_;
+    Frame frame = Frame::blank(luma.rows, luma.cols, 1);
+    clipped_.convertTo(mat_of(frame), CV_32F, 1.0 / 219, -16.0 / 219);
+    return frame;
   }
 
   cv::Mat bgr(const AVPixFmtDescriptor& format, bool full_range) {

@@ -12,18 +12,27 @@ namespace {
 
 /// Penalties are at least this share of the trace, so that no system is singular.
 constexpr double kLeastPenalty = 1e-13;
-constexpr size_t kFewRows = 16;
 
 }  // namespace
 
 double AffineFit::load(ConstView atoms, std::span<const std::uint32_t> rows,
                        std::span<const float> x) {
-  storage_.resize(rows.size() * x.size());
-  offsets_ = {storage_.data(), rows.size(), x.size(), x.size()};
+  const size_t n = rows.size();
+  by_rows_ = n <= x.size();
+  const size_t size = std::min(n, x.size());
+  system_storage_.resize(size * size);
+  system_ = {system_storage_.data(), size, size, size};
   trace_ = 0;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    trace_ += difference(atoms.row(rows[i]), x, offsets_.row(i).data());
+  if (by_rows_ && n <= kFewRows) {
+    small_gram(atoms, rows, x, system_);
+    for (size_t i = 0; i < n; ++i) trace_ += system_(i, i);
+    return trace_;
   }
+  storage_.resize(n * x.size());
+  offsets_ = {storage_.data(), n, x.size(), x.size()};
+  for (size_t i = 0; i < n; ++i)
+    trace_ += difference(atoms.row(rows[i]), x, offsets_.row(i).data());
+  if (by_rows_) upper_gram(offsets_, system_);
   return trace_;
 }
 
@@ -38,7 +47,7 @@ void AffineFit::solve(std::span<const double> penalties, std::span<float> code) 
     // With every row equal to x any code is exact, and equal penalties give equal weights.
     penalties_[i] = trace_ > 0 ? std::max(penalties[i], kLeastPenalty * trace_) : 1;
   }
-  if (offsets_.rows <= offsets_.cols) {
+  if (by_rows_) {
     solve_by_rows(code);
   } else {
     solve_by_columns(code);
@@ -47,17 +56,10 @@ void AffineFit::solve(std::span<const double> penalties, std::span<float> code) 
 
 /// c ∝ (Z Zᵀ + diag p)⁻¹ 1
 void AffineFit::solve_by_rows(std::span<float> code) {
-  const size_t n = offsets_.rows;
-  system_.resize(n * n);
-  const ViewOf<double> system(system_.data(), n, n, n);
-  if (n <= kFewRows) {
-    small_gram(offsets_, system);
-  } else {
-    upper_gram(offsets_, system);
-  }
-  for (size_t i = 0; i < n; ++i) system(i, i) += penalties_[i];
+  const size_t n = code.size();
+  for (size_t i = 0; i < n; ++i) system_(i, i) += penalties_[i];
   solution_.assign(n, 1);
-  solve_positive(system, {solution_.data(), 1, n, n});
+  solve_positive(system_, {solution_.data(), 1, n, n});
   const double sum = std::reduce(solution_.begin(), solution_.end());
   for (size_t i = 0; i < n; ++i) code[i] = static_cast<float>(solution_[i] / sum);
 }
@@ -77,11 +79,9 @@ void AffineFit::solve_by_columns(std::span<float> code) {
     const double root = 1 / std::sqrt(penalties_[i]);
     for (size_t j = 0; j < d; ++j) offsets_(i, j) = root * (offsets_(i, j) - solution_[j]);
   }
-  system_.resize(d * d);
-  const ViewOf<double> system(system_.data(), d, d, d);
-  upper_gram(transposed(ViewOf<const double>(offsets_)), system);
-  for (size_t j = 0; j < d; ++j) system(j, j) += 1;
-  solve_positive(system, {solution_.data(), 1, d, d});
+  upper_gram(transposed(ViewOf<const double>(offsets_)), system_);
+  for (size_t j = 0; j < d; ++j) system_(j, j) += 1;
+  solve_positive(system_, {solution_.data(), 1, d, d});
   for (size_t i = 0; i < code.size(); ++i) {
     const double along =
         std::transform_reduce(solution_.begin(), solution_.end(), offsets_.row(i).begin(), 0.0);

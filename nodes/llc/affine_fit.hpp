@@ -11,6 +11,7 @@ class AffineFit {
   /// Returns the trace of the covariance, which is the sum of the rows' squared distances from x.
   double load(ConstView atoms, std::span<const std::uint32_t> rows, std::span<const float> x);
 
+  /// Once for each `load`, which must have had a row.
   void solve(std::span<const double> penalties, std::span<float> code);
   /// The same with one penalty for all rows.
   void solve(double penalty, std::span<float> code);
@@ -23,7 +24,9 @@ class AffineFit {
   ViewOf<double> offsets_;  ///< Z: each row less x.
   double trace_ = 0;
   std::vector<double> penalties_;
-  std::vector<double> system_;
+  bool by_rows_ = true;
+  std::vector<double> system_storage_;
+  ViewOf<double> system_;
   std::vector<double> solution_;
 };
 

@@ -1,5 +1,6 @@
 #include "nodes/llc/coding_kernels.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "nodes/numeric/simd.hpp"
@@ -48,23 +49,52 @@ double difference(std::span<const float> a, std::span<const float> b, double* ou
   return subtract<true>(a, b, out);
 }
 
-void small_gram(ViewOf<const double> a, ViewOf<double> gram) {
+void scaled_difference(std::span<const float> a, std::span<const float> b, float factor,
+                       float* HWY_RESTRICT out) {
+  for (size_t j = 0; j < a.size(); ++j) out[j] = (a[j] - b[j]) * factor;
+}
+
+/// For up to `kRows` rows, whose sums all stay in registers. The last row stands in for missing
+/// ones.
+template <size_t kRows>
+void gram_around(ConstView atoms, std::span<const std::uint32_t> rows, std::span<const float> x,
+                 ViewOf<double> gram) {
   const Doubles d;
-  for (size_t i = 0; i < a.rows; ++i) {
-    for (size_t j = i; j < a.rows; ++j) {
-      std::array sums{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-      size_t k = 0;
-      while (k + sums.size() * kDoubles <= a.cols) {
-        for (auto& sum : sums) {
-          sum = hn::MulAdd(hn::LoadU(d, &a(i, k)), hn::LoadU(d, &a(j, k)), sum);
-          k += kDoubles;
-        }
-      }
-      double total = hn::GetLane(hn::SumOfLanes(d, (sums[0] + sums[1]) + (sums[2] + sums[3])));
-      for (; k < a.cols; ++k) total += a(i, k) * a(j, k);
-      gram(i, j) = total;
+  const hn::Rebind<float, Doubles> narrow;
+  std::array<const float*, kRows> in{};
+  for (size_t i = 0; i < kRows; ++i) in[i] = &atoms(rows[std::min(i, rows.size() - 1)], 0);
+  std::array<hn::Vec<Doubles>, kRows*(kRows + 1) / 2> sums;
+  for (auto& sum : sums) sum = hn::Zero(d);
+  size_t k = 0;
+  for (; k + kDoubles <= x.size(); k += kDoubles) {
+    const auto centre = hn::PromoteTo(d, hn::LoadU(narrow, &x[k]));
+    std::array<hn::Vec<Doubles>, kRows> offsets;
+    auto* sum = sums.data();
+    HWY_UNROLL(8)
+    for (size_t j = 0; j < kRows; ++j) {
+      offsets[j] = hn::PromoteTo(d, hn::LoadU(narrow, in[j] + k)) - centre;
+      for (size_t i = 0; i <= j; ++i, ++sum) *sum = hn::MulAdd(offsets[i], offsets[j], *sum);
     }
   }
+  const auto* sum = sums.data();
+  HWY_UNROLL(8)
+  for (size_t j = 0; j < kRows; ++j) {
+    for (size_t i = 0; j < rows.size() && i <= j; ++i)
+      gram(i, j) = hn::GetLane(hn::SumOfLanes(d, *sum++));
+  }
+  for (; k < x.size(); ++k) {
+    for (size_t j = 0; j < rows.size(); ++j) {
+      for (size_t i = 0; i <= j; ++i)
+        gram(i, j) += (double{in[i][k]} - x[k]) * (double{in[j][k]} - x[k]);
+    }
+  }
+}
+
+void small_gram(ConstView atoms, std::span<const std::uint32_t> rows, std::span<const float> x,
+                ViewOf<double> gram) {
+  (rows.size() <= 5    ? gram_around<5>
+   : rows.size() <= 10 ? gram_around<10>
+                       : gram_around<kFewRows>)(atoms, rows, x, gram);
 }
 
 }  // namespace sparseflow::llc::HWY_NAMESPACE
@@ -75,6 +105,7 @@ namespace sparseflow::llc {
 
 HWY_EXPORT(squared_distance);
 HWY_EXPORT(difference);
+HWY_EXPORT(scaled_difference);
 HWY_EXPORT(small_gram);
 
 double squared_distance(std::span<const float> a, std::span<const float> b) {
@@ -85,8 +116,14 @@ double difference(std::span<const float> a, std::span<const float> b, double* ou
   return HWY_DYNAMIC_DISPATCH(difference)(a, b, out);
 }
 
-void small_gram(ViewOf<const double> a, ViewOf<double> gram) {
-  HWY_DYNAMIC_DISPATCH(small_gram)(a, gram);
+void scaled_difference(std::span<const float> a, std::span<const float> b, float factor,
+                       float* out) {
+  HWY_DYNAMIC_DISPATCH(scaled_difference)(a, b, factor, out);
+}
+
+void small_gram(ConstView atoms, std::span<const std::uint32_t> rows, std::span<const float> x,
+                ViewOf<double> gram) {
+  HWY_DYNAMIC_DISPATCH(small_gram)(atoms, rows, x, gram);
 }
 
 }  // namespace sparseflow::llc

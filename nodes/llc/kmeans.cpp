@@ -1,6 +1,8 @@
 #include "nodes/llc/kmeans.hpp"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <limits>
 #include <numeric>
 
@@ -11,8 +13,11 @@
 namespace sparseflow::llc {
 namespace {
 
-constexpr int kMaxIterations = 20;
-/// Lloyd's iterations end once under one sample in this many changes its centre.
+constexpr int kMaxIterations = 21;
+/// Between two full searches, a sample chooses among this many centres that the first found
+/// nearest.
+constexpr size_t kCandidates = 4;
+/// Lloyd's iterations end once a full search moves under one sample in this many.
 constexpr size_t kSettled = 200;
 
 void random_point(double length, Random& random, std::span<float> point) {
@@ -39,7 +44,7 @@ class Seeding {
       const size_t measured = chosen_;
       measure();
       if (cumulative_.back() == 0) break;
-      constexpr size_t kPerProduct = 64;
+      constexpr size_t kPerProduct = 256;
       for (size_t tries = 0; tries < std::min(measured, kPerProduct) && chosen_ < centres_.rows;
            ++tries) {
         propose();
@@ -85,13 +90,33 @@ class Seeding {
   size_t measured_ = 0;
 };
 
+/// Gives each sample to the nearest of its candidates, and returns how many have changed.
+size_t assign(ConstView samples, ConstView centres, ViewOf<const std::uint32_t> candidates,
+              std::vector<std::uint32_t>& owners) {
+  std::atomic<size_t> changed = 0;
+  for_blocks(samples.rows, 1024, [&](size_t begin, size_t end) {
+    size_t moved = 0;
+    for (size_t i = begin; i < end; ++i) {
+      std::array<double, kCandidates> distances{};
+      size_t best = 0;
+      for (size_t k = 0; k < candidates.cols; ++k) {
+        distances[k] = squared_distance(samples.row(i), centres.row(candidates(i, k)));
+        best = distances[k] < distances[best] ? k : best;
+      }
+      moved += std::exchange(owners[i], candidates(i, best)) != candidates(i, best) ? 1 : 0;
+    }
+    changed += moved;
+  });
+  return changed;
+}
+
 /// A centre without samples stays where it is.
-void move_to_means(ConstView samples, const MatrixOf<std::uint32_t>& owners, Matrix& centres) {
+void move_to_means(ConstView samples, const std::vector<std::uint32_t>& owners, Matrix& centres) {
   MatrixOf<double> sums = zeros<double>(centres.shape(0), samples.cols);
   std::vector<size_t> counts(centres.shape(0));
   for (size_t i = 0; i < samples.rows; ++i) {
-    ++counts[owners(i, 0)];
-    const auto sum = row(sums, owners(i, 0));
+    ++counts[owners[i]];
+    const auto sum = row(sums, owners[i]);
     for (size_t j = 0; j < sum.size(); ++j) sum[j] += samples(i, j);
   }
   for (size_t k = 0; k < counts.size(); ++k) {
@@ -108,13 +133,16 @@ Matrix kmeans(ConstView samples, size_t count, double spare_length, Random rando
   for (size_t k = Seeding(samples, centres, random).run(); k < count; ++k) {
     random_point(spare_length, random, row(centres, k));
   }
-  MatrixOf<std::uint32_t> owners = zeros<std::uint32_t>(samples.rows, 1);
-  for (int iteration = 0; iteration < kMaxIterations; ++iteration) {
-    const auto before = std::exchange(owners, NeighborSearch(centres).nearest(samples, 1));
-    move_to_means(samples, owners, centres);
-    const size_t changed = std::transform_reduce(owners.begin(), owners.end(), before.begin(),
-                                                 size_t{0}, std::plus(), std::not_equal_to());
-    if (changed * kSettled < samples.rows) break;
+  std::vector<std::uint32_t> owners(samples.rows);
+  // The centres move less and less, so each search lasts for one iteration more than the last.
+  for (int done = 0, lasts = 1; done < kMaxIterations; done += lasts++) {
+    const auto candidates = NeighborSearch(centres).nearest(samples, std::min(kCandidates, count));
+    for (int iteration = 0; iteration < lasts; ++iteration) {
+      const bool settled = assign(samples, centres, candidates, owners) * kSettled < samples.rows;
+      move_to_means(samples, owners, centres);
+      if (settled && iteration == 0) return centres;
+      if (settled) break;
+    }
   }
   return centres;
 }

@@ -45,11 +45,8 @@ CentredPoints::CentredPoints(ConstView points) : mean_(points.cols), squares_(po
 Matrix CentredPoints::centre(ConstView others) const {
   Matrix centred = uninitialized(others.rows, others.cols);
   const auto factor = static_cast<float>(1 / unit_);
-  for (size_t i = 0; i < others.rows; ++i) {
-    const float* in = others.row(i).data();
-    float* out = row(centred, i).data();
-    for (size_t j = 0; j < others.cols; ++j) out[j] = (in[j] - mean_[j]) * factor;
-  }
+  for (size_t i = 0; i < others.rows; ++i)
+    scaled_difference(others.row(i), mean_, factor, row(centred, i).data());
   return centred;
 }
 
@@ -103,10 +100,8 @@ void NeighborSearch::search_block(ConstView samples, ViewOf<std::uint32_t> resul
   std::vector<std::uint32_t> found;
   for (size_t i = 0; i < samples.rows; ++i) {
     const float margin = longest_ * (8 * slip * lengths[i] + 2e-6F * (longest_ + 2 * lengths[i]));
-    found.clear();
     select_smallest(scores.row(i), result.cols, margin, found);
     if (found.size() > result.cols) keep_nearest(samples.row(i), result.cols, found);
-    std::ranges::sort(found);
     std::ranges::copy(found, result.row(i).begin());
   }
 }
@@ -119,6 +114,7 @@ void NeighborSearch::keep_nearest(std::span<const float> sample, size_t count,
   std::ranges::sort(exact);
   found.resize(count);
   for (size_t k = 0; k < count; ++k) found[k] = exact[k].second;
+  std::ranges::sort(found);
 }
 
 }  // namespace sparseflow::llc

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "nodes/numeric/simd.hpp"
 
@@ -124,12 +123,14 @@ void subtract_rows(std::span<const float> x, ConstView atoms, std::span<const st
 }
 
 template <class Tag>
-HWY_INLINE size_t mix_strips(Tag d, size_t column, const double* weights, ConstView rows, float* out) {
+HWY_INLINE size_t mix_strips(Tag d, size_t column, const double* weights, ConstView rows,
+                             float* out) {
   const hn::Rebind<float, Tag> narrow;
   for (; column + hn::Lanes(d) <= rows.cols; column += hn::Lanes(d)) {
     auto sum = hn::Zero(d);
     for (size_t j = 0; j < rows.rows; ++j)
-      sum = hn::MulAdd(hn::Set(d, weights[j]), hn::PromoteTo(d, hn::LoadU(narrow, &rows(j, column))), sum);
+      sum = hn::MulAdd(hn::Set(d, weights[j]),
+                       hn::PromoteTo(d, hn::LoadU(narrow, &rows(j, column))), sum);
     hn::StoreU(hn::DemoteTo(narrow, sum), narrow, out + column);
   }
   return column;
@@ -152,56 +153,84 @@ size_t first_not_finite(std::span<const float> values) {
   return i;
 }
 
+/// Values are dealt into this many classes, whose minima bound the smallest.
+constexpr size_t kClasses = 32;
+using Few = std::array<float, kClasses>;
+
+/// The `count`th smallest of the first `size` values, found without a branch. The rest are
+/// infinite.
+float nth_smallest(const Few& values, size_t size, size_t count) {
+  const hn::CappedTag<float, kClasses> d;
+  const hn::RebindToSigned<decltype(d)> di;
+  auto nth = hn::Set(d, -INFINITY);
+  for (size_t k = 0; k < size; k += hn::Lanes(d)) {
+    const auto candidates = hn::LoadU(d, &values[k]);
+    auto room = hn::Set(di, count);  // Less one for each value below the candidate.
+    for (size_t i = 0; i < size; ++i)
+      room = room + hn::BitCast(di, hn::VecFromMask(d, hn::Set(d, values[i]) < candidates));
+    nth = hn::IfThenElse(hn::RebindMask(d, room > hn::Zero(di)), hn::Max(nth, candidates), nth);
+  }
+  return hn::GetLane(hn::MaxOfLanes(d, nth));
+}
+
 /// A value that at least `count` of the values do not exceed, and usually few more.
 float cheap_bound(std::span<const float> values, size_t count) {
-  constexpr size_t kClasses = 32;
-  if (count > kClasses || values.size() < kClasses) return std::numeric_limits<float>::infinity();
+  if (count > kClasses || values.size() < kClasses) return INFINITY;
   const hn::CappedTag<float, kClasses> d;
-  std::array<float, kClasses> least{};
-  for (size_t k = 0; k < kClasses; k += hn::Lanes(d)) {
-    auto low = hn::LoadU(d, &values[k]);
-    for (size_t i = kClasses; i + kClasses <= values.size(); i += kClasses) {
-      low = hn::Min(low, hn::LoadU(d, &values[i + k]));
-    }
-    hn::StoreU(low, d, &least[k]);
+  constexpr size_t kLanes = hn::MaxLanes(d);
+  std::array<hn::Vec<decltype(d)>, kClasses / kLanes> lows;
+  for (auto& low : lows) low = hn::Set(d, INFINITY);
+  for (size_t i = 0; i + kClasses <= values.size(); i += kClasses) {
+    for (size_t k = 0; k < lows.size(); ++k)
+      lows[k] = hn::Min(lows[k], hn::LoadU(d, &values[i + k * kLanes]));
   }
-  // The largest of the class minima that has fewer than `count` others below it.
-  auto bound = hn::Set(d, std::numeric_limits<float>::lowest());
-  for (size_t k = 0; k < kClasses; k += hn::Lanes(d)) {
-    const auto candidates = hn::LoadU(d, &least[k]);
-    auto below = hn::Zero(d);
-    for (const float other : least) {
-      below = below + hn::IfThenElseZero(hn::Set(d, other) < candidates, hn::Set(d, 1));
-    }
-    bound = hn::IfThenElse(below < hn::Set(d, count), hn::Max(bound, candidates), bound);
-  }
-  return hn::GetLane(hn::MaxOfLanes(d, bound));
+  Few least{};
+  for (size_t k = 0; k < lows.size(); ++k) hn::StoreU(lows[k], d, &least[k * kLanes]);
+  return count == 1 ? std::ranges::min(least) : nth_smallest(least, kClasses, count);
 }
 
 void select_smallest(std::span<const float> values, size_t count, float margin,
                      std::vector<std::uint32_t>& indices) {
-  const Floats d;
+  const hn::CappedTag<float, 16> d;
   const float bound = cheap_bound(values, count) + margin;
-  const auto first = static_cast<std::ptrdiff_t>(indices.size());
+  indices.clear();
   size_t i = 0;
-  for (; i + kFloats <= values.size(); i += kFloats) {
-    std::uint64_t bits = 0;
-    hn::StoreMaskBits(d, hn::LoadU(d, &values[i]) <= hn::Set(d, bound),
-                      reinterpret_cast<std::uint8_t*>(&bits));
-    for (; bits != 0; bits &= bits - 1)
-      indices.push_back(i + hwy::Num0BitsBelowLS1Bit_Nonzero64(bits));
+  // Whole words of bits, since the loop over each word ends in a mispredicted branch.
+  for (; i + 64 <= values.size(); i += 64) {
+    std::uint64_t word = 0;
+    for (size_t k = 0; k < 64; k += hn::Lanes(d)) {
+      std::uint64_t bits = 0;
+      hn::StoreMaskBits(d, hn::LoadU(d, &values[i + k]) <= hn::Set(d, bound),
+                        reinterpret_cast<std::uint8_t*>(&bits));
+      word |= bits << k;
+    }
+    for (; word != 0; word &= word - 1)
+      indices.push_back(i + hwy::Num0BitsBelowLS1Bit_Nonzero64(word));
   }
   for (; i < values.size(); ++i) {
     if (values[i] <= bound) indices.push_back(i);
   }
-  if (indices.size() - first <= count) return;
-  const auto last = indices.begin() + first + static_cast<std::ptrdiff_t>(count) - 1;
-  std::nth_element(indices.begin() + first, last, indices.end(),
-                   [&](std::uint32_t a, std::uint32_t b) { return values[a] < values[b]; });
-  const float limit = values[*last] + margin;
-  indices.erase(
-      std::remove_if(last, indices.end(), [&](std::uint32_t k) { return values[k] > limit; }),
-      indices.end());
+  if (indices.size() <= count) return;
+
+  const auto value_at = [&](std::uint32_t k) { return values[k]; };
+  float limit = margin;
+  if (indices.size() <= kClasses) {
+    Few found;
+    found.fill(INFINITY);
+    std::ranges::transform(indices, found.begin(), value_at);
+    limit += nth_smallest(found, indices.size(), count);
+  } else {
+    std::vector<float> found(indices.size());
+    std::ranges::transform(indices, found.begin(), value_at);
+    std::ranges::nth_element(found, found.begin() + static_cast<std::ptrdiff_t>(count) - 1);
+    limit += found[count - 1];
+  }
+  size_t kept = 0;
+  for (const std::uint32_t k : indices) {
+    indices[kept] = k;
+    kept += values[k] <= limit ? 1 : 0;
+  }
+  indices.resize(kept);
 }
 
 std::int64_t target() { return HWY_TARGET; }

@@ -51,8 +51,7 @@ void mix_rows(const double* mixing, ConstView rows, View out);
 /// The index of the first NaN or infinity, or the size if there is none.
 size_t first_not_finite(std::span<const float> values);
 
-/// Appends the indices of the `count` smallest values, and of all within `margin` of those, in no
-/// particular order.
+/// Lists, in order, the indices of the `count` smallest values and of all within `margin` of those.
 void select_smallest(std::span<const float> values, size_t count, float margin,
                      std::vector<std::uint32_t>& indices);
 

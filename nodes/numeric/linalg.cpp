@@ -24,6 +24,8 @@ namespace {
 
 /// Below this size a plain loop beats a call into LAPACK.
 constexpr size_t kSmallSystem = 16;
+/// That of an LLC code with the default number of neighbours.
+using UsualSize = std::integral_constant<size_t, 5>;
 
 #ifdef __x86_64__
 /// OpenBLAS takes an Intel CPU newer than itself for a Pentium 4, at a fifth of the speed. This
@@ -68,23 +70,28 @@ void gemm(const Operand& a, const Operand& b, View c, float alpha, float beta) {
                      c.stride);
 }
 
-/// Gaussian elimination on the upper triangle. False if `a` is not positive definite.
-bool solve_small(ViewOf<double> a, ViewOf<double> b) {
-  const size_t n = a.rows;
+/// Gaussian elimination on the upper triangle, for one right side. False if `a` is not positive
+/// definite. A size that is a constant lets the whole system stay in registers.
+template <class Size>
+bool solve_small(Size n, ViewOf<const double> given, double* x) {
+  std::array<std::array<double, kSmallSystem>, kSmallSystem> a;
+  std::array<double, kSmallSystem> b;
   for (size_t i = 0; i < n; ++i) {
-    if (!(a(i, i) > 0)) return false;
-    a(i, i) = 1 / a(i, i);
+    for (size_t j = i; j < n; ++j) a[i][j] = given(i, j);
+    b[i] = x[i];
+  }
+  for (size_t i = 0; i < n; ++i) {
+    if (!(a[i][i] > 0)) return false;
+    a[i][i] = 1 / a[i][i];
     for (size_t j = i + 1; j < n; ++j) {
-      const double factor = a(i, j) * a(i, i);
-      for (size_t k = j; k < n; ++k) a(j, k) -= factor * a(i, k);
-      for (size_t r = 0; r < b.rows; ++r) b(r, j) -= factor * b(r, i);
+      const double factor = a[i][j] * a[i][i];
+      for (size_t k = j; k < n; ++k) a[j][k] -= factor * a[i][k];
+      b[j] -= factor * b[i];
     }
   }
-  for (size_t r = 0; r < b.rows; ++r) {
-    for (size_t i = n; i-- > 0;) {
-      for (size_t j = i + 1; j < n; ++j) b(r, i) -= a(i, j) * b(r, j);
-      b(r, i) *= a(i, i);
-    }
+  for (size_t i = n; i-- > 0;) {
+    for (size_t j = n - 1; j > i; --j) b[i] -= a[i][j] * b[j];
+    x[i] = b[i] *= a[i][i];
   }
   return true;
 }
@@ -152,9 +159,10 @@ void solve_positive(ViewOf<double> a, ViewOf<double> b) {
   prepare_blas();
   // To LAPACK, which counts by columns, the triangle is the lower one and each row of b a column.
   const bool solved =
-      a.rows <= kSmallSystem
-          ? solve_small(a, b)
-          : cxxlapack::posv<int>('L', a.rows, b.rows, a.data, a.stride, b.data, b.stride) == 0;
+      a.rows > kSmallSystem || b.rows != 1
+          ? cxxlapack::posv<int>('L', a.rows, b.rows, a.data, a.stride, b.data, b.stride) == 0
+      : a.rows == UsualSize() ? solve_small(UsualSize(), a, b.data)
+                              : solve_small(a.rows, a, b.data);
   if (!solved) throw DataError("a linear system is singular in double precision");
 }
 

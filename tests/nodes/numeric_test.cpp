@@ -73,7 +73,6 @@ TEST_CASE("kernels: select_smallest finds what sorting finds") {
   for_each_simd_level([&] {
     std::vector<std::uint32_t> found;
     select_smallest(row(values, 0), count, margin, found);
-    std::ranges::sort(found);
     CHECK(found == expected);
   });
 }
