@@ -87,6 +87,7 @@ void WhiteningFilter::filter(std::span<const float> in, float* out) const {
   }
   for (size_t j = 0; j < column_pairs; ++j) {
     float* pair = &columns[j * column_pitch];
+    for (size_t i = 0; i < 2 * rows; i += 16) __builtin_prefetch(&gains_(j, i));
     down_.forward(pair, scratch.get());
     std::transform(pair, pair + 2 * rows, row(gains_, j).data(), pair, std::multiplies());
     down_.backward(pair, scratch.get());

@@ -5,6 +5,7 @@
 
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/numeric/simd.hpp"
+#include "pipeline/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "nodes/numeric/packed_rows.cpp"
@@ -137,22 +138,22 @@ HWY_AFTER_NAMESPACE();
 namespace sparseflow {
 namespace {
 
-/// A row of the result is a panel; rows past the last are zero.
+/// Each row of `panels` is a panel. This sets the columns from `first` on; rows past the last are
+/// 0.
 template <class T>
-Aligned<T> panels_of(OperandOf<T> rows) {
-  Aligned<T> panels(hwy::DivCeil(rows.rows(), kPanelRows), rows.cols() * kPanelRows);
-  const size_t down = rows.transposed ? 1 : rows.view.stride;
-  const size_t across = rows.transposed ? rows.view.stride : 1;
+void pack(OperandOf<T> rows, ViewOf<T> panels, size_t first = 0) {
   for (size_t top = 0; top < rows.rows(); top += kPanelRows) {
     const size_t count = std::min(kPanelRows, rows.rows() - top);
-    if (count < kPanelRows) std::ranges::fill(panels.row(top / kPanelRows), 0);
     for (size_t k = 0; k < rows.cols(); ++k) {
-      const T* in = rows.view.data + top * down + k * across;
-      T* out = &panels(top / kPanelRows, k * kPanelRows);
-      for (size_t i = 0; i < count; ++i) out[i] = in[i * down];
+      T* out = &panels(top / kPanelRows, (first + k) * kPanelRows);
+      if (rows.transposed) {
+        std::copy_n(&rows.view(k, top), count, out);
+      } else {
+        for (size_t i = 0; i < count; ++i) out[i] = rows.view(top + i, k);
+      }
+      std::fill(out + count, out + kPanelRows, 0);
     }
   }
-  return panels;
 }
 
 }  // namespace
@@ -162,19 +163,33 @@ HWY_EXPORT(quantize);
 HWY_EXPORT(multiply_exact);
 HWY_EXPORT(multiply_rounded);
 
-PackedRows::PackedRows(Operand rows) : panels_(panels_of(rows)) {}
-
-void PackedRows::multiply(ConstView vectors, View out, float factor, bool kept) const {
-  HWY_DYNAMIC_DISPATCH(multiply_exact)(vectors, panels_, factor, kept ? out : View(), out);
+PackedRows::PackedRows(Operand rows)
+    : panels_(hwy::DivCeil(rows.rows(), kPanelRows), rows.cols() * kPanelRows) {
+  set_columns(0, rows);
 }
 
-RoundedRows::RoundedRows(ConstView rows) : pairs_((rows.cols + 1) / 2), panels_(0, 0) {
+void PackedRows::set_columns(size_t first, Operand part) { pack<float>(part, panels_, first); }
+
+void PackedRows::multiply(ConstView vectors, View out, float factor, bool kept) const {
+  // A thread takes at least a million multiplications.
+  const size_t share = 1 + (size_t{1} << 20) / (1 + vectors.rows * panels_.cols);
+  for_blocks(out.cols, kPanelRows * share, [&](size_t left, size_t right) {
+    const View part = out.col_range(left, right);
+    HWY_DYNAMIC_DISPATCH(multiply_exact)
+    (vectors, panels_.row_range(left / kPanelRows, panels_.rows), factor, kept ? part : View(),
+     part);
+  });
+}
+
+RoundedRows::RoundedRows(ConstView rows)
+    : pairs_((rows.cols + 1) / 2),
+      panels_(hwy::DivCeil(rows.rows, kPanelRows), pairs_ * kPanelRows) {
   for (size_t j = 0; j < rows.rows; ++j)
     longest_ = std::max(longest_, HWY_DYNAMIC_DISPATCH(length_of)(rows.row(j)));
   const Aligned<std::int32_t> whole(rows.rows, pairs_);
   for (size_t j = 0; j < rows.rows; ++j)
     HWY_DYNAMIC_DISPATCH(quantize)(rows.row(j), longest_, whole.row(j));
-  panels_ = panels_of<std::int32_t>(whole);
+  pack<std::int32_t>(whole, panels_);
 }
 
 float RoundedRows::slip() const {

@@ -1,7 +1,7 @@
 #pragma once
 
 // Matrices that are multiplied many times, laid out once for SIMD. BLAS would do that in each call.
-// Each product depends on its own vector alone, and is worked on the calling thread.
+// Each product depends on its own vector alone.
 
 #include "nodes/numeric/aligned.hpp"
 #include "nodes/numeric/linalg.hpp"
@@ -15,8 +15,11 @@ class PackedRows {
  public:
   explicit PackedRows(Operand rows);
 
+  /// Replaces the columns from `first` on with those of `part`.
+  void set_columns(size_t first, Operand part);
+
   /// out(i, j) = kept · out(i, j) + factor · (vector i · row j), for as many rows as `out` has
-  /// columns.
+  /// columns. Threads share the panels.
   void multiply(ConstView vectors, View out, float factor = 1, bool kept = false) const;
 
  private:

@@ -1,9 +1,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "nodes/numeric/aligned.hpp"
 #include "nodes/numeric/kernels.hpp"
-#include "nodes/numeric/linalg.hpp"
+#include "nodes/numeric/packed_rows.hpp"
 #include "nodes/subspace/basis.hpp"
 #include "nodes/subspace/math.hpp"
 #include "nodes/subspace/update_rule.hpp"
@@ -75,8 +74,9 @@ class CpuOnlineRule final : public UpdateRule {
 
   void sweep() override {
     const size_t panel = std::max(block_, kPanel / block_ * block_);
+    PackedRows columns(transposed(state_.atoms));
     for (size_t begin = 0; begin < atoms(); begin += panel) {
-      sweep_panel(begin, std::min(atoms(), begin + panel));
+      sweep_panel(begin, std::min(atoms(), begin + panel), columns);
     }
   }
 
@@ -113,12 +113,12 @@ class CpuOnlineRule final : public UpdateRule {
 
   /// One product gives B - C Q for the whole panel. Each block then corrects its own rows of that
   /// for the moves of the blocks before it, and adds its own part of C Q back.
-  void sweep_panel(size_t begin, size_t end) {
+  void sweep_panel(size_t begin, size_t end, PackedRows& columns) {
     const View atoms = View(state_.atoms).row_range(begin, end);
     const ConstView products = ConstView(state_.code_products).row_range(begin, end);
     Matrix targets = uninitialized(atoms.rows, atoms.cols);
     std::copy_n(&state_.sample_products(begin, 0), targets.size(), targets.data());
-    multiply(products, state_.atoms, targets, -1, 1);
+    columns.multiply(products, targets, -1, true);
 
     // A finished block's rows hold new minus old atoms; the current block's hold minus the old.
     const Aligned<> moves(atoms.rows, atoms.cols);
@@ -137,6 +137,7 @@ class CpuOnlineRule final : public UpdateRule {
       orthonormalize(ConstView(targets).row_range(first, last), atoms.row_range(first, last));
       for (size_t i = first; i < last; ++i) add_scaled(1, atoms.row(i), moves.row(i));
     }
+    columns.set_columns(begin, transposed(atoms));
   }
 
   size_t block_;

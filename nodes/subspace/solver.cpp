@@ -76,7 +76,7 @@ class BlockSolve {
       const View correlations =
           (descents == 0 ? start_correlations_ : correlations_).row_range(0, open_.size());
       const View residuals = (descents == 0 ? scaled_ : residuals_).row_range(0, open_.size());
-      correlate(residuals, correlations);
+      packed_.panels.multiply(residuals, correlations);
       std::vector<Descent> work = check(residuals, correlations);
       if (descents == kMaxDescents) break;
       const Pace pace(standard_, packed_.groups, descents);
@@ -125,12 +125,6 @@ class BlockSolve {
     return {start, storage_.rows, cols, stride};
   }
 
-  void correlate(ConstView vectors, View out) const {
-    for_blocks(out.rows, 96, [&](size_t begin, size_t end) {
-      packed_.panels.multiply(vectors.row_range(begin, end), out.row_range(begin, end));
-    });
-  }
-
   /// Brings the open samples near their optimum, and gives them their correlations there.
   void approach(const Splitting& splitting, std::span<Descent> work) {
     const float accuracy = 6 * std::max(standard_.tolerance, 1e-3F) * standard_.smallest_limit;
@@ -145,7 +139,7 @@ class BlockSolve {
       work[k].correlations = dense.row(k).data();
     }
     multiply(dense, packed_.rows, residuals, -1, 1);
-    correlate(residuals, dense);
+    packed_.panels.multiply(residuals, dense);
   }
 
   /// Reports on each open sample, and leaves open the ones that need more work.

@@ -106,7 +106,10 @@ class Bench:
         """Through the C++ API; the median of five runs, or of as many as start within a second."""
         codes = self.folder() / "codes.npy"
         arguments = [self.save(atoms), self.save(samples), size, lam, codes, device, energy]
-        output = subprocess.check_output([self.build / "tests/time_solver", *map(str, arguments)])
+        kernels = {"OPENBLAS_CORETYPE": "Haswell"} if device == "avx2" else {}
+        output = subprocess.check_output(
+            [self.build / "tests/time_solver", *map(str, arguments)], env=os.environ | kernels
+        )
         whole, solving = (float(seconds) / len(samples) for seconds in output.split())
         return Solved(whole, solving, *energy_and_gap(atoms, samples, np.load(codes), size, lam))
 

@@ -142,6 +142,13 @@ def inference(bench: Bench, work: Workload) -> None:
             bench.run(nodes).seconds / (10 * len(work.training)),
             others,
         )
+        narrow = bench.solve(atoms, samples, device="avx2")
+        assert narrow.gap <= 1e-3, narrow
+        report(
+            "The same, with AVX2 at most",
+            microseconds(narrow.seconds),
+            result=f"{ours.seconds / narrow.seconds:.0%} of the speed",
+        )
         one = np.ascontiguousarray(samples[:1])
         alone = {"`fistaFlat`": fista(atoms, one, 2, 1), "skglm": block_descent(atoms, one, 2, 1)}
         compare("The same, one sample with all set-up", bench.solve(atoms, one).seconds, alone)

@@ -1,7 +1,7 @@
 #include <set>
 
 #include "nodes/numeric/kernels.hpp"
-#include "nodes/numeric/linalg.hpp"
+#include "nodes/numeric/packed_rows.hpp"
 #include "tests/support/support.hpp"
 
 namespace sparseflow::test {
@@ -74,6 +74,44 @@ TEST_CASE("kernels: select_smallest finds what sorting finds") {
     std::vector<std::uint32_t> found;
     select_smallest(row(values, 0), count, margin, found);
     CHECK(found == expected);
+  });
+}
+
+TEST_CASE("linalg: packed products agree with a plain loop, and stay inside their output") {
+  const size_t count = GENERATE(1, 32, 75);
+  const size_t length = GENERATE(1, 37, 64);
+  const Matrix rows = random_matrix(count, length, 1);
+  const Matrix vectors = scaled(random_matrix(13, length, 2), 50);
+  const Matrix before = random_matrix(14, count + 1, 3);
+  double longest = 0;
+  for (size_t j = 0; j < count; ++j) longest = std::max(longest, squared_length(row(rows, j)));
+  // `slip` is the error allowed, as a share of the two lengths' product.
+  const auto check = [&](double slip, auto base, auto multiply) {
+    Matrix out = before;
+    multiply(View(out).row_range(0, 13).col_range(0, count));
+    size_t wrong = 0;
+    for (size_t k = 0; k < out.size(); ++k) {
+      const size_t i = k / (count + 1);
+      const size_t j = k % (count + 1);
+      const bool inside = i < 13 && j < count;
+      const double expected =
+          inside ? base(i, j) - 2 * dot(row(vectors, i), row(rows, j)) : before(i, j);
+      const double margin =
+          inside ? 1e-6 + 2 * slip * std::sqrt(longest * squared_length(row(vectors, i))) : 0;
+      wrong += std::abs(out(i, j) - expected) <= margin ? 0 : 1;
+    }
+    CHECK(wrong == 0);
+  };
+  for_each_simd_level([&] {
+    const Matrix stale = random_matrix(length, count, 4);
+    PackedRows packed(transposed(stale));
+    packed.set_columns(0, ConstView(rows).col_range(0, length / 2));
+    packed.set_columns(length / 2, ConstView(rows).col_range(length / 2, length));
+    check(1e-6, before, [&](View out) { packed.multiply(vectors, out, -2, true); });
+    const RoundedRows rounded(rows);
+    check(
+        2 * rounded.slip(), [&](size_t, size_t j) { return before(13, j); },
+        [&](View out) { rounded.multiply(vectors, out, -2, &before(13, 0)); });
   });
 }
 
