@@ -127,19 +127,13 @@ class BlockSolve {
 
   /// Brings the open samples near their optimum, and gives them their correlations there.
   void approach(const Splitting& splitting, std::span<Descent> work) {
-    const float accuracy = 6 * std::max(standard_.tolerance, 1e-3F) * standard_.smallest_limit;
+    const float accuracy = 2.5F * std::max(standard_.tolerance, 1e-3F) * standard_.smallest_limit;
     for_blocks(work.size(), share_of(work.size()), [&](size_t begin, size_t end) {
-      splitting.approach(work.subspan(begin, end - begin), accuracy);
+      const auto share = work.subspan(begin, end - begin);
+      splitting.approach(share, accuracy);
+      splitting.correlate(share, correlations_.row_range(begin, end));
     });
-    const View dense = correlations_.row_range(0, work.size());
-    const View residuals = residuals_.row_range(0, work.size());
-    for (size_t k = 0; k < work.size(); ++k) {
-      std::ranges::copy(coefficients_.row(open_[k]), dense.row(k).begin());
-      std::ranges::copy(scaled_.row(open_[k]), residuals.row(k).begin());
-      work[k].correlations = dense.row(k).data();
-    }
-    multiply(dense, packed_.rows, residuals, -1, 1);
-    packed_.panels.multiply(residuals, dense);
+    for (size_t k = 0; k < work.size(); ++k) work[k].correlations = &correlations_(k, 0);
   }
 
   /// Reports on each open sample, and leaves open the ones that need more work.

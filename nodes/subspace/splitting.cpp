@@ -74,6 +74,7 @@ namespace sparseflow::subspace {
 namespace {
 
 constexpr int kMostSteps = 200;
+constexpr int kRefreshStep = 14;
 
 bool in_two_factors(const PackedBasis& basis) { return basis.width >= 2 * basis.rows.cols; }
 
@@ -82,7 +83,8 @@ bool in_two_factors(const PackedBasis& basis) { return basis.width >= 2 * basis.
 HWY_EXPORT(split_step);
 HWY_EXPORT(split_start);
 
-Splitting::Splitting(const PackedBasis& basis, float rho) : basis_(basis), rho_(rho) {
+Splitting::Splitting(const PackedBasis& basis, float rho)
+    : basis_(basis), rho_(rho), columns_(transposed(basis.rows)) {
   const Matrix ridge = ridge_map(basis.rows, rho);
   if (in_two_factors(basis)) {
     Matrix columns = uninitialized(ridge.shape(1), ridge.shape(0));
@@ -119,6 +121,16 @@ double Splitting::break_even(const PackedBasis& basis, double samples) {
   return (steps + set_up / samples) / descent_step;
 }
 
+void Splitting::correlate(std::span<const Descent> samples, View out) const {
+  const Aligned<> images(samples.size(), basis_.rows.cols);
+  for (size_t k = 0; k < samples.size(); ++k)
+    std::copy_n(samples[k].coefficients, out.cols, &out(k, 0));
+  columns_.multiply(out, images);
+  for (size_t k = 0; k < samples.size(); ++k)
+    std::copy_n(samples[k].start_correlations, out.cols, &out(k, 0));
+  basis_.panels.multiply(images, out, -1, true);
+}
+
 void Splitting::approach(std::span<const Descent> samples, float accuracy) const {
   const size_t width = basis_.width;
   // Row k of each belongs to sample open[k].
@@ -126,25 +138,33 @@ void Splitting::approach(std::span<const Descent> samples, float accuracy) const
   const Aligned<> ways(samples.size(), width);
   const Aligned<> changes(samples.size(), width);
   const Aligned<> between(samples.size(), basis_.rows.cols);
-  std::vector<float*> open;
-  for (const Descent& sample : samples) {
-    const size_t k = open.size();
+  std::vector<Descent> open(samples.begin(), samples.end());
+  for (size_t k = 0; k < open.size(); ++k) {
     HWY_DYNAMIC_DISPATCH(split_start)
-    (basis_, rho_, sample.start_correlations, &points(k, 0), &ways(k, 0));
+    (basis_, rho_, open[k].start_correlations, &points(k, 0), &ways(k, 0));
     std::ranges::copy(ways.row(k), &changes(k, 0));
-    std::fill_n(open.emplace_back(sample.coefficients), width, 0);
+    std::fill_n(open[k].coefficients, width, 0);
   }
   const float enough = width * std::pow(accuracy / (1 + rho_), 2);
   for (int step = 0; step < kMostSteps && !open.empty(); ++step) {
     View in = changes.row_range(0, open.size());
+    if (step == kRefreshStep) {
+      // d = (I - P) (c / ρ + u - t)
+      correlate(open, in);
+      for (size_t k = 0; k < open.size(); ++k) {
+        for (size_t i = 0; i < width; ++i)
+          in(k, i) = in(k, i) / rho_ + open[k].coefficients[i] - points(k, i);
+        std::ranges::copy(in.row(k), &ways(k, 0));
+      }
+    }
     if (factors_.size() > 1) {
       factors_.front().multiply(in, between.row_range(0, in.rows));
       in = between.row_range(0, in.rows);
     }
     factors_.back().multiply(in, changes.row_range(0, in.rows));
     for (size_t k = open.size(); k-- > 0;) {
-      const float square = HWY_DYNAMIC_DISPATCH(split_step)(basis_, rho_, &points(k, 0),
-                                                            &ways(k, 0), open[k], &changes(k, 0));
+      const float square = HWY_DYNAMIC_DISPATCH(split_step)(
+          basis_, rho_, &points(k, 0), &ways(k, 0), open[k].coefficients, &changes(k, 0));
       if (square > enough) continue;
       open[k] = open.back();
       open.pop_back();

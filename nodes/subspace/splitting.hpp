@@ -10,7 +10,9 @@ namespace sparseflow::subspace {
 ///
 /// With t the point that is shrunk to give the coefficients u, and P = Q (QᵀQ + ρ I)⁻¹ Qᵀ, a step
 /// is t += α d, where d is how far the ridge solution lies from u. Only changes go through P, so
-/// the steps come to rest although P is rounded to 16 bits.
+/// the steps come to rest although P is rounded to 16 bits. The first changes are so large that
+/// their rounding would move that resting point by many tolerances, so after them d is worked out
+/// afresh.
 class Splitting {
  public:
   Splitting(const PackedBasis& basis, float rho);
@@ -24,10 +26,13 @@ class Splitting {
   /// Takes each sample from coefficients of zero until its correlations are about `accuracy` from
   /// the optimum's.
   void approach(std::span<const Descent> samples, float accuracy) const;
+  /// Row k of `out` becomes sample k's correlations at its coefficients, in float32.
+  void correlate(std::span<const Descent> samples, View out) const;
 
  private:
   const PackedBasis& basis_;
   float rho_;
+  PackedRows columns_;                ///< Qᵀ
   std::vector<RoundedRows> factors_;  ///< Of P: itself, or two where those are smaller.
 };
 

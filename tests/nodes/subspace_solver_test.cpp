@@ -80,6 +80,27 @@ TEST_CASE("solver: the splitting alone comes near the optimum, in both of its fo
   });
 }
 
+TEST_CASE("solver: rounding does not move the point at which the splitting comes to rest") {
+  const Dictionary dictionary{unit_rows(random_matrix(128, 64, 1)), 2};
+  const subspace::PackedBasis packed(subspace::Basis(dictionary, Energy::e2));
+  const Matrix sample = scaled(random_matrix(1, 64, 2), 20);
+  Matrix start = uninitialized(1, packed.width);
+  multiply(sample, transposed(packed.rows), start);
+  for_each_simd_level([&] {
+    Matrix u = zeros(1, packed.width);
+    const std::array work{subspace::Descent{start.data(), nullptr, u.data(), 0}};
+    subspace::Splitting(packed, 0.0625F).approach(work, 1e-4F);
+    Matrix residual = sample;
+    multiply(u, packed.rows, residual, -1, 1);
+    Matrix correlations = uninitialized(1, packed.width);
+    multiply(residual, transposed(packed.rows), correlations);
+    // At the optimum the largest correlation is λ.
+    const float worst =
+        subspace::gap_terms(packed, {start.data(), correlations.data(), u.data(), 0}).worst;
+    CHECK(std::sqrt(worst) == Approx(1).margin(1e-3));
+  });
+}
+
 TEST_CASE("solver: L-BFGS gives sparse, certified codes of the same energy") {
   const size_t size = GENERATE(1, 2, 3);
   const SolverOptions options{
