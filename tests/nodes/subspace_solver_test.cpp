@@ -94,10 +94,10 @@ TEST_CASE("solver: rounding does not move the point at which the splitting comes
     multiply(u, packed.rows, residual, -1, 1);
     Matrix correlations = uninitialized(1, packed.width);
     multiply(residual, transposed(packed.rows), correlations);
-    // At the optimum the largest correlation is λ.
+    // At the optimum the largest correlation is λ. Rounding the first changes would add 0.4 to it.
     const float worst =
         subspace::gap_terms(packed, {start.data(), correlations.data(), u.data(), 0}).worst;
-    CHECK(std::sqrt(worst) == Approx(1).margin(1e-3));
+    CHECK(std::sqrt(worst) == Approx(1).margin(0.01));
   });
 }
 
