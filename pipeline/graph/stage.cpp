@@ -14,7 +14,8 @@ namespace flow = tbb::flow;
 enum Port { kDown, kUp };
 using GateNode = flow::multifunction_node<Message, std::tuple<Message, Message>>;
 
-// Gates take microseconds and hand out all the work, so they go before any job.
+// Gates take microseconds and hand out all the work, so they go before any job. So does
+// handing a job to an outside thread, which could otherwise not overlap with the next one here.
 constexpr flow::node_priority_t kGatePriority = 1;
 /// Enough for one job's transfers to overlap with the computing of others.
 constexpr size_t kOutsideThreads = 4;
@@ -46,10 +47,13 @@ class OutsideWorker {
   using Node = flow::async_node<Job, Message>;
 
   OutsideWorker(flow::graph& graph, size_t threads)
-      : node_(graph, flow::unlimited, [this](const Job& job, Node::gateway_type& gateway) {
-          gateway.reserve_wait();
-          jobs_.push(job);
-        }) {
+      : node_(
+            graph, flow::unlimited,
+            [this](const Job& job, Node::gateway_type& gateway) {
+              gateway.reserve_wait();
+              jobs_.push(job);
+            },
+            kGatePriority) {
     const int concurrency = tbb::this_task_arena::max_concurrency();
     try {
       while (threads_.size() < threads)

@@ -2,6 +2,8 @@
 
 #include <mpi.h>
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <stdexcept>
 #include <thread>
@@ -16,6 +18,13 @@ using std::size_t;
 /// MPI counts in `int`, so bytes go in blocks and sums in pieces.
 constexpr size_t kBlock = 256;
 constexpr size_t kPiece = size_t{1} << 26;
+
+constexpr size_t kHeadBytes = 56;
+/// What is exchanged first. For short messages it is all.
+struct Head {
+  std::uint64_t size;
+  std::array<char, kHeadBytes> start{};
+};
 
 /// MPI's own waiting spins, which would take a core from the inference that goes on meanwhile.
 void wait_for(MPI_Request request) {
@@ -55,14 +64,21 @@ class MpiNetwork final : public Network {
 
   std::vector<std::string> gather(std::string_view own) override {
     MPI_Request request{};
-    std::vector<std::uint64_t> sizes(size_, own.size());
-    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, sizes.data(), 1, MPI_UINT64_T,
+    std::vector<Head> heads(size_, {own.size()});
+    own.copy(heads[rank_].start.data(), kHeadBytes);
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, heads.data(), sizeof(Head), MPI_BYTE,
                    MPI_COMM_WORLD, &request);
     wait_for(request);
+    std::vector<std::string> parts;
+    parts.reserve(size_);
+    if (std::ranges::max(heads, {}, &Head::size).size <= kHeadBytes) {
+      for (const Head& head : heads) parts.emplace_back(head.start.data(), head.size);
+      return parts;
+    }
     std::vector<int> counts;
     std::vector<int> starts{0};
-    for (const std::uint64_t size : sizes) {
-      counts.push_back(static_cast<int>((size + kBlock - 1) / kBlock));
+    for (const Head& head : heads) {
+      counts.push_back(static_cast<int>((head.size + kBlock - 1) / kBlock));
       starts.push_back(starts.back() + counts.back());
     }
     std::string all(starts.back() * kBlock, '\0');
@@ -70,9 +86,7 @@ class MpiNetwork final : public Network {
     MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all.data(), counts.data(), starts.data(),
                     block_, MPI_COMM_WORLD, &request);
     wait_for(request);
-    std::vector<std::string> parts;
-    parts.reserve(size_);
-    for (int i = 0; i < size_; ++i) parts.push_back(all.substr(starts[i] * kBlock, sizes[i]));
+    for (int i = 0; i < size_; ++i) parts.push_back(all.substr(starts[i] * kBlock, heads[i].size));
     return parts;
   }
 
