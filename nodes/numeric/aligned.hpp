@@ -18,7 +18,11 @@ class Aligned : public ViewOf<T> {
     this->data = reinterpret_cast<T*>(lines_.get());
   }
 
-  static size_t stride_for(size_t cols) { return (cols + kPerLine - 1) / kPerLine * kPerLine; }
+  /// Long rows lie an odd number of lines apart, so that a column is spread over the cache's sets.
+  static size_t stride_for(size_t cols) {
+    const size_t lines = (cols + kPerLine - 1) / kPerLine;
+    return (lines < 32 ? lines : lines | 1) * kPerLine;
+  }
 
  private:
   static constexpr size_t kPerLine = 64 / sizeof(T);

@@ -91,9 +91,7 @@ class BlockSolve {
       for_blocks(work.size(), share_of(work.size()), [&](size_t begin, size_t end) {
         const size_t first = std::max(begin, descended);
         descend(packed_, std::span(work).subspan(first, end - first), pace);
-        Scratch scratch;
-        for (size_t k = begin; k < end; ++k)
-          (this->*settle_for(basis_.group_size))(open_[k], residuals_.row(k), scratch);
+        settle_share(begin, end);
       });
     }
     SparseRows all;
@@ -112,11 +110,6 @@ class BlockSolve {
   struct Code {
     std::vector<std::uint32_t> columns;
     std::vector<float> values;
-  };
-  struct Scratch {
-    std::vector<std::uint32_t> active;
-    std::vector<std::uint32_t> planar;
-    std::vector<float> weights;
   };
 
   View carve(size_t cols) {
@@ -156,7 +149,29 @@ class BlockSolve {
     return work;
   }
 
-  using Settle = void (BlockSolve::*)(size_t, std::span<float>, Scratch&);
+  /// Settles the open samples from `begin` to `end`, and gives them their residuals.
+  void settle_share(size_t begin, size_t end) {
+    SparseRows planar;
+    std::vector<std::uint32_t> active;
+    for (size_t k = begin; k < end; ++k) {
+      (this->*settle_for(basis_.group_size))(open_[k], active, planar);
+      if (k == begin) planar.reserve(2 * (end - begin) * planar.values.size());
+    }
+    // A strip of the basis stays in the cache for all the samples.
+    constexpr size_t kStrip = 128;
+    for (size_t left = 0; left < scaled_.cols; left += kStrip) {
+      const auto strip = [&](View whole) {
+        return whole.col_range(left, std::min(left + kStrip, whole.cols));
+      };
+      for (size_t k = begin; k < end; ++k) {
+        subtract_rows(strip(scaled_).row(open_[k]), strip(packed_.rows),
+                      planar.columns_of(k - begin), planar.values_of(k - begin),
+                      strip(residuals_).row(k));
+      }
+    }
+  }
+
+  using Settle = void (BlockSolve::*)(size_t, std::vector<std::uint32_t>&, SparseRows&);
   static Settle settle_for(size_t size) {
     return size == 1   ? &BlockSolve::settle<1>
            : size == 2 ? &BlockSolve::settle<2>
@@ -165,14 +180,13 @@ class BlockSolve {
                        : &BlockSolve::settle<0>;
   }
 
-  /// Writes a sample's code in float32, and moves its coefficients to exactly that code. The group
-  /// size is `kFixed` unless that is 0.
+  /// Writes a sample's code in float32, and moves its coefficients to exactly that code, which it
+  /// adds to `rows`. The group size is `kFixed` unless that is 0.
   template <size_t kFixed>
-  void settle(size_t i, std::span<float> residual, Scratch& scratch) {
+  void settle(size_t i, std::vector<std::uint32_t>& active, SparseRows& rows) {
     const size_t size = kFixed > 0 ? kFixed : basis_.group_size;
     const size_t groups = packed_.groups;
     float* u = coefficients_.row(i).data();
-    auto& active = scratch.active;
     active.assign(groups, 0);
     for (size_t m = 0; m < size; ++m) {
       for (size_t g = 0; g < groups; ++g) active[g] |= u[m * packed_.slots + g] != 0 ? 1 : 0;
@@ -187,10 +201,11 @@ class BlockSolve {
     Code& code = codes_[i];
     code.columns.resize(count * size);
     code.values.resize(count * size);
-    auto& planar = scratch.planar;
-    auto& weights = scratch.weights;
-    planar.resize(count * size);
-    weights.resize(count * size);
+    rows.columns.resize(rows.columns.size() + count * size);
+    rows.values.resize(rows.columns.size());
+    rows.end_row();
+    const auto planar = std::span(rows.columns).last(count * size);
+    const auto weights = std::span(rows.values).last(count * size);
     for (size_t a = 0; a < count; ++a) {
       const size_t g = active[a];
       const size_t first = a * size;
@@ -202,7 +217,6 @@ class BlockSolve {
       basis_.settle<kFixed>(g, standard_.lambda, &weights[first], &code.values[first]);
     }
     for (size_t k = 0; k < planar.size(); ++k) u[planar[k]] = weights[k];
-    subtract_rows(scaled_.row(i), packed_.rows, planar, weights, residual);
   }
 
   const Basis& basis_;
