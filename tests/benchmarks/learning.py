@@ -84,14 +84,14 @@ def learning(bench: Bench, work: Workload) -> None:
         seconds, goal = time.perf_counter() - begin, energy(atoms, size)
         nodes = learning_nodes(training)
         nodes["model"]["group_size"] = size
-        for share in 2 ** np.arange(-2, 1.1, 0.25):
-            nodes["x"]["count"] = int(count * share) // 256 * 256
+        for samples in range(count // 4, 2 * count, 512):
+            nodes["x"]["count"] = samples
             run = bench.run(nodes)
             if (reached := energy(run.array("model/dictionary.npy"), size)) <= goal:
                 break
         report(
             f"Groups of {size}, whole command",
-            f"{run.seconds:.2f} s, {nodes['x']['count']:,} samples, E {reached:.2f}",
+            f"{run.seconds:.2f} s, {samples:,} samples, E {reached:.2f}",
             f"{name} {seconds:.1f} s, {count:,} samples, E {goal:.2f}",
             f"{seconds / run.seconds:.1f}x",
         )
