@@ -13,7 +13,7 @@
 namespace sparseflow::llc {
 namespace {
 
-constexpr int kMaxIterations = 21;
+constexpr int kMaxSearches = 6;
 /// Between two full searches, a sample chooses among this many centres that the first found
 /// nearest.
 constexpr size_t kCandidates = 4;
@@ -135,7 +135,7 @@ Matrix kmeans(ConstView samples, size_t count, double spare_length, Random rando
   }
   std::vector<std::uint32_t> owners(samples.rows);
   // The centres move less and less, so each search lasts for one iteration more than the last.
-  for (int done = 0, lasts = 1; done < kMaxIterations; done += lasts++) {
+  for (int lasts = 1; lasts <= kMaxSearches; ++lasts) {
     const auto candidates = NeighborSearch(centres).nearest(samples, std::min(kCandidates, count));
     for (int iteration = 0; iteration < lasts; ++iteration) {
       const bool settled = assign(samples, centres, candidates, owners) * kSettled < samples.rows;

@@ -103,6 +103,7 @@ void multiply_exact(ConstView vectors, ConstView panels, float factor, ConstView
       vectors, panels, [factor](size_t) { return factor; }, base, out);
 }
 
+/// In float32, which is exact enough for a scale, at a fraction of `squared_length`'s time.
 float length_of(std::span<const float> values) {
   const Floats d;
   std::array sums{hn::Zero(d), hn::Zero(d)};
@@ -171,7 +172,8 @@ PackedRows::PackedRows(Operand rows)
 void PackedRows::set_columns(size_t first, Operand part) { pack<float>(part, panels_, first); }
 
 void PackedRows::multiply(ConstView vectors, View out, float factor, bool kept) const {
-  // A thread takes at least a million multiplications.
+  // A thread takes at least a million multiplications. It takes whole panels, since the last,
+  // partial one rounds differently.
   const size_t share = 1 + (size_t{1} << 20) / (1 + vectors.rows * panels_.cols);
   for_blocks(out.cols, kPanelRows * share, [&](size_t left, size_t right) {
     const View part = out.col_range(left, right);

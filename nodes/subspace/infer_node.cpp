@@ -61,8 +61,9 @@ class SubspaceInfer final : public Coder {
     }
     const double atoms = setup.dictionary.atoms;
     const double dimension = setup.dictionary.dimension;
-    // Three copies of the atoms, and a Gram matrix in 16 bits; then a block of samples' vectors.
-    setup.memory.bound = atoms * (12 * dimension + (cuda_ ? 0 : 2 * atoms));
+    // Two copies of the atoms, and on a CPU a third and a 16-bit Gram matrix; then a block of
+    // samples' vectors.
+    setup.memory.bound = atoms * (8 * dimension + (cuda_ ? 0 : 4 * dimension + 2 * atoms));
     setup.memory.job = 256 * sizeof(float) * (3 * atoms + 2 * dimension);
     compare_preprocessing(setup);
   }

@@ -28,7 +28,8 @@ struct GapTerms {
   float explained = 0;  ///< u · Q x
 };
 
-/// (primal - dual) / primal, at the dual point θ = α r with the largest feasible α ≤ 1.
+/// (primal - dual) / primal, at the dual point θ = α r with the largest feasible α ≤ 1. A NaN
+/// stays one, and so certifies nothing.
 SPARSEFLOW_ANYWHERE float relative_gap(const GapTerms& terms, float residual_square) {
   const float alpha = terms.worst > 1 ? 1 / sqrtf(terms.worst) : 1;
   const float gap =

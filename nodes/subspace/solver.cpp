@@ -32,7 +32,8 @@ class Splittings {
 
   const Splitting& with(float rho) const {
     const std::scoped_lock lock(mutex_);
-    return made_.try_emplace(rho, basis_, rho).first->second;
+    const Splitting* sibling = made_.empty() ? nullptr : &made_.begin()->second;
+    return made_.try_emplace(rho, basis_, rho, sibling).first->second;
   }
 
  private:

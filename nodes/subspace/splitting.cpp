@@ -74,6 +74,7 @@ namespace sparseflow::subspace {
 namespace {
 
 constexpr int kMostSteps = 200;
+/// By then the changes are small. A sample that has stopped sooner is left to the descent.
 constexpr int kRefreshStep = 14;
 
 bool in_two_factors(const PackedBasis& basis) { return basis.width >= 2 * basis.rows.cols; }
@@ -83,8 +84,11 @@ bool in_two_factors(const PackedBasis& basis) { return basis.width >= 2 * basis.
 HWY_EXPORT(split_step);
 HWY_EXPORT(split_start);
 
-Splitting::Splitting(const PackedBasis& basis, float rho)
-    : basis_(basis), rho_(rho), columns_(transposed(basis.rows)) {
+Splitting::Splitting(const PackedBasis& basis, float rho, const Splitting* sibling)
+    : basis_(basis),
+      rho_(rho),
+      columns_(sibling != nullptr ? sibling->columns_
+                                  : std::make_shared<const PackedRows>(transposed(basis.rows))) {
   const Matrix ridge = ridge_map(basis.rows, rho);
   if (in_two_factors(basis)) {
     Matrix columns = uninitialized(ridge.shape(1), ridge.shape(0));
@@ -113,7 +117,10 @@ double Splitting::break_even(const PackedBasis& basis, double samples) {
   // Costs are in multiplications of the rounded product, as measured with AVX2.
   const double width = basis.width;
   const double dimension = basis.rows.cols;
-  const double steps = 28 * width * (std::min(width, 2 * dimension) + 80) + 6 * width * dimension;
+  // More steps are needed where the basis is over four times overcomplete.
+  const double count = 28 * std::sqrt(std::max(1.0, width / (4 * dimension)));
+  const double steps =
+      count * width * (std::min(width, 2 * dimension) + 80) + 6 * width * dimension;
   const double set_up = 6 * width * dimension * std::min(width, dimension);
   // A Gram matrix of over 1 MiB comes from beyond a core's own cache.
   const double streaming = (2 * width * width > 0x1p20 ? 9 : 6) * width * basis.pairs;
@@ -125,7 +132,7 @@ void Splitting::correlate(std::span<const Descent> samples, View out) const {
   const Aligned<> images(samples.size(), basis_.rows.cols);
   for (size_t k = 0; k < samples.size(); ++k)
     std::copy_n(samples[k].coefficients, out.cols, &out(k, 0));
-  columns_.multiply(out, images);
+  columns_->multiply(out, images);
   for (size_t k = 0; k < samples.size(); ++k)
     std::copy_n(samples[k].start_correlations, out.cols, &out(k, 0));
   basis_.panels.multiply(images, out, -1, true);

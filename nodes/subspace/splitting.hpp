@@ -15,7 +15,8 @@ namespace sparseflow::subspace {
 /// afresh.
 class Splitting {
  public:
-  Splitting(const PackedBasis& basis, float rho);
+  /// A `sibling` of the same basis shares what does not depend on ρ.
+  Splitting(const PackedBasis& basis, float rho, const Splitting* sibling = nullptr);
 
   /// The ρ for these samples: a power of 2, so that batches can share it.
   static float rho_for(const PackedBasis& basis, std::span<const Descent> samples);
@@ -32,8 +33,8 @@ class Splitting {
  private:
   const PackedBasis& basis_;
   float rho_;
-  PackedRows columns_;                ///< Qᵀ
-  std::vector<RoundedRows> factors_;  ///< Of P: itself, or two where those are smaller.
+  std::shared_ptr<const PackedRows> columns_;  ///< Qᵀ
+  std::vector<RoundedRows> factors_;           ///< Of P: itself, or two where those are smaller.
 };
 
 }  // namespace sparseflow::subspace

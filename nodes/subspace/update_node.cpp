@@ -54,7 +54,7 @@ class SubspaceUpdate final : public LearnerBase {
     const double size = sizeof(float) * atoms();
     setup.memory.state = size * (by_gradient_ || cuda ? dimension() : atoms() + 2 * dimension());
     // For each group, the start weighs candidates against its samples.
-    setup.memory.job = size * dimension() + (start_samples() > 1 ? size * kStartSamples : 0);
+    setup.memory.job = 2 * size * dimension() + (start_samples() > 1 ? size * kStartSamples : 0);
   }
 
   size_t start_samples() const override { return init() || by_gradient_ ? 1 : kStartSamples; }

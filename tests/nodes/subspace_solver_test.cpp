@@ -101,6 +101,13 @@ TEST_CASE("solver: rounding does not move the point at which the splitting comes
   });
 }
 
+TEST_CASE("solver: a code that is not a number is not certified") {
+  const subspace::Standard standard{1, 1e-3F, 1};
+  CHECK(subspace::judge({.penalty = 2, .alignment = 2, .worst = 1}, 1, 9, 1, standard).certified);
+  CHECK(
+      !subspace::judge({.penalty = 2, .alignment = NAN, .worst = 1}, 1, 9, 1, standard).certified);
+}
+
 TEST_CASE("solver: L-BFGS gives sparse, certified codes of the same energy") {
   const size_t size = GENERATE(1, 2, 3);
   const SolverOptions options{
