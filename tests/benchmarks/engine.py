@@ -58,7 +58,8 @@ def threads(bench: Bench, work: Workload) -> None:
     }
     for name, nodes in (loops | {"LLC, 1024 words": llc}).items():
         nodes["model"].setdefault("init", bench.save(work.atoms))
-        one, two = (bench.run(nodes, count).summary() for count in (1, 2))
+        runs = [[bench.run(nodes, count).summary() for count in (1, 2)] for _ in range(5)]
+        one, two = (min(side, key=lambda run: run["seconds"]) for side in zip(*runs, strict=True))
         serial = one["nodes"]["model"]["busy_seconds"] / one["seconds"]
         report(
             f"{name}, two threads",
@@ -168,7 +169,7 @@ def scale(bench: Bench, _: Workload) -> None:
     for name, *sizes in [
         ("stream", "x.repeat=5", "x.repeat=50"),
         ("files", folder_of(3000, 64), folder_of(30_000, 64)),
-        ("frame area", folder_of(100, 640), folder_of(100, 2025)),
+        ("frame area", folder_of(100, 640), folder_of(100, 2048)),
     ]:
         usual, large = (bench.run_with_peak(bench.config(nodes), 2, size) for size in sizes)
         seconds = [side[0].summary()["seconds"] for side in (usual, large)]
