@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <mutex>
 #include <numbers>
 
+#include "nodes/numeric/aligned.hpp"
 #include "nodes/numeric/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -104,15 +104,6 @@ size_t position_of(size_t sample, size_t size, bool mirror) {
 
 }  // namespace
 
-LineTransform::Buffer LineTransform::allocate(size_t floats) {
-  constexpr size_t kLine = 64;
-  Buffer buffer(
-      static_cast<float*>(std::aligned_alloc(kLine, hwy::RoundUpTo(floats * sizeof(float), kLine))),
-      std::free);
-  if (!buffer) throw std::bad_alloc();
-  return buffer;
-}
-
 LineTransform::LineTransform(size_t size, bool mirror) : size_(size), mirror_(mirror) {
   for (size_t k = 0; k < size; ++k) {
     const double angle = std::numbers::pi * (mirror || k == 0 ? 0.5 * k / size : 0.25);
@@ -120,13 +111,13 @@ LineTransform::LineTransform(size_t size, bool mirror) : size_(size), mirror_(mi
     cosines_.insert(cosines_.end(), 2, static_cast<float>(std::cos(angle)));
     sines_.insert(sines_.end(), {sine, -sine});
   }
-  const Buffer in = allocate(pitch());
-  const Buffer out = allocate(pitch());
+  const Aligned<> in(1, pitch());
+  const Aligned<> out(1, pitch());
   // Only estimated plans are the same in every run.
   const std::scoped_lock lock(planner_mutex());
-  forward_ = fftwf_plan_dft_1d(size, as_complex(in.get()), as_complex(out.get()), FFTW_FORWARD,
+  forward_ = fftwf_plan_dft_1d(size, as_complex(in.data), as_complex(out.data), FFTW_FORWARD,
                                FFTW_ESTIMATE);
-  backward_ = fftwf_plan_dft_1d(size, as_complex(in.get()), as_complex(out.get()), FFTW_BACKWARD,
+  backward_ = fftwf_plan_dft_1d(size, as_complex(in.data), as_complex(out.data), FFTW_BACKWARD,
                                 FFTW_ESTIMATE);
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <vector>
 
@@ -18,17 +17,14 @@ namespace sparseflow {
 /// reverse (Makhoul, 1980).
 class LineTransform {
  public:
-  /// Room for two interleaved lines, aligned to a cache line.
-  using Buffer = std::unique_ptr<float[], void (*)(void*)>;
-  static Buffer allocate(std::size_t floats);
-
   LineTransform(std::size_t size, bool mirror);
   LineTransform(const LineTransform&) = delete;
   LineTransform& operator=(const LineTransform&) = delete;
   ~LineTransform();
 
   std::size_t size() const { return size_; }
-  /// The floats that each pair of lines below must have room for; a multiple of the alignment.
+  /// The floats that each pair of lines below must have room for, in whole cache lines. A pair
+  /// must start on one.
   std::size_t pitch() const { return (2 * size_ + 2 + 31) / 32 * 32 + 16; }
   /// In cycles a sample.
   double frequency(std::size_t coefficient) const;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <opencv2/core.hpp>
 
+#include "nodes/numeric/aligned.hpp"
 #include "nodes/numeric/kernels.hpp"
 
 namespace sparseflow {
@@ -53,12 +54,10 @@ void WhiteningFilter::filter(std::span<const float> in, float* out) const {
   const size_t cols = across_.size();
   const size_t row_pairs = (rows + 1) / 2;
   const size_t column_pairs = gains_.shape(0);
-  const size_t row_pitch = across_.pitch();
-  const size_t column_pitch = down_.pitch();
-  const auto columns = LineTransform::allocate(column_pairs * column_pitch);
-  const auto band = LineTransform::allocate(kBand * row_pitch);
-  const auto scratch = LineTransform::allocate(std::max(row_pitch, column_pitch));
-  std::fill_n(band.get(), kBand * row_pitch, 0);
+  const Aligned<> columns(column_pairs, down_.pitch());
+  const Aligned<> band(kBand, across_.pitch());
+  const Aligned<> scratch(1, std::max(band.cols, columns.cols));
+  std::fill_n(band.data, kBand * band.stride, 0);
   // An odd picture's last line is paired with itself, and that copy is dropped.
   const auto line = [&](size_t position) {
     return down_.sample_at(std::min(position, rows - 1)) * cols;
@@ -66,11 +65,10 @@ void WhiteningFilter::filter(std::span<const float> in, float* out) const {
   const auto for_each_square = [&](size_t first, size_t count, auto move) {
     for (size_t j = 0; j < column_pairs; ++j) {
       // The processor does not foresee strides this long.
-      const float* ahead = &columns[std::min(j + 16, column_pairs - 1) * column_pitch + 4 * first];
+      const float* ahead = &columns(std::min(j + 16, column_pairs - 1), 4 * first);
       __builtin_prefetch(ahead);
       __builtin_prefetch(ahead + 2 * count);
-      for (size_t i = 0; i < count; ++i)
-        move(&band[i * row_pitch + 4 * j], &columns[j * column_pitch + 4 * (first + i)]);
+      for (size_t i = 0; i < count; ++i) move(&band(i, 4 * j), &columns(j, 4 * (first + i)));
     }
   };
 
@@ -78,19 +76,18 @@ void WhiteningFilter::filter(std::span<const float> in, float* out) const {
     const size_t count = std::min(kBand, row_pairs - first);
     for (size_t i = 0; i < count; ++i) {
       const size_t top = 2 * (first + i);
-      across_.pack(&in[line(top)], &in[line(top + 1)], static_cast<float>(level.mean),
-                   &band[i * row_pitch]);
-      across_.forward(&band[i * row_pitch], scratch.get());
+      across_.pack(&in[line(top)], &in[line(top + 1)], static_cast<float>(level.mean), &band(i, 0));
+      across_.forward(&band(i, 0), scratch.data);
     }
     for_each_square(first, count,
                     [](float* in_rows, float* in_columns) { cross(in_rows, in_columns); });
   }
   for (size_t j = 0; j < column_pairs; ++j) {
-    float* pair = &columns[j * column_pitch];
+    float* pair = &columns(j, 0);
     for (size_t i = 0; i < 2 * rows; i += 16) __builtin_prefetch(&gains_(j, i));
-    down_.forward(pair, scratch.get());
+    down_.forward(pair, scratch.data);
     std::transform(pair, pair + 2 * rows, row(gains_, j).data(), pair, std::multiplies());
-    down_.backward(pair, scratch.get());
+    down_.backward(pair, scratch.data);
   }
   for (size_t first = 0; first < row_pairs; first += kBand) {
     const size_t count = std::min(kBand, row_pairs - first);
@@ -98,9 +95,9 @@ void WhiteningFilter::filter(std::span<const float> in, float* out) const {
                     [](float* in_rows, float* in_columns) { cross(in_columns, in_rows); });
     for (size_t i = 0; i < count; ++i) {
       const size_t top = 2 * (first + i);
-      across_.backward(&band[i * row_pitch], scratch.get());
-      across_.unpack(&band[i * row_pitch], out + line(top),
-                     top + 1 < rows ? out + line(top + 1) : scratch.get());
+      across_.backward(&band(i, 0), scratch.data);
+      across_.unpack(&band(i, 0), out + line(top),
+                     top + 1 < rows ? out + line(top + 1) : scratch.data);
     }
   }
 }
