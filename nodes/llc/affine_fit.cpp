@@ -18,12 +18,11 @@ constexpr double kLeastPenalty = 1e-13;
 double AffineFit::load(ConstView atoms, std::span<const std::uint32_t> rows,
                        std::span<const float> x) {
   const size_t n = rows.size();
-  by_rows_ = n <= x.size();
   const size_t size = std::min(n, x.size());
   system_storage_.resize(size * size);
   system_ = {system_storage_.data(), size, size, size};
   trace_ = 0;
-  if (by_rows_ && n <= kFewRows) {
+  if (size == n && n <= kFewRows) {
     small_gram(atoms, rows, x, system_);
     for (size_t i = 0; i < n; ++i) trace_ += system_(i, i);
     return trace_;
@@ -32,7 +31,7 @@ double AffineFit::load(ConstView atoms, std::span<const std::uint32_t> rows,
   offsets_ = {storage_.data(), n, x.size(), x.size()};
   for (size_t i = 0; i < n; ++i)
     trace_ += difference(atoms.row(rows[i]), x, offsets_.row(i).data());
-  if (by_rows_) upper_gram(offsets_, system_);
+  if (size == n) upper_gram(offsets_, system_);
   return trace_;
 }
 
@@ -47,7 +46,7 @@ void AffineFit::solve(std::span<const double> penalties, std::span<float> code) 
     // With every row equal to x any code is exact, and equal penalties give equal weights.
     penalties_[i] = trace_ > 0 ? std::max(penalties[i], kLeastPenalty * trace_) : 1;
   }
-  if (by_rows_) {
+  if (system_.rows == code.size()) {
     solve_by_rows(code);
   } else {
     solve_by_columns(code);

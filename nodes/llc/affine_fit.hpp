@@ -24,9 +24,8 @@ class AffineFit {
   ViewOf<double> offsets_;  ///< Z: each row less x.
   double trace_ = 0;
   std::vector<double> penalties_;
-  bool by_rows_ = true;
   std::vector<double> system_storage_;
-  ViewOf<double> system_;
+  ViewOf<double> system_;  ///< Over the rows, or over the columns if those are fewer.
   std::vector<double> solution_;
 };
 

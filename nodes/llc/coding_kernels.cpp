@@ -54,8 +54,7 @@ void scaled_difference(std::span<const float> a, std::span<const float> b, float
   for (size_t j = 0; j < a.size(); ++j) out[j] = (a[j] - b[j]) * factor;
 }
 
-/// For up to `kRows` rows, whose sums all stay in registers. The last row stands in for missing
-/// ones.
+/// For up to `kRows` rows, in one pass over them. The last row stands in for missing ones.
 template <size_t kRows>
 void gram_around(ConstView atoms, std::span<const std::uint32_t> rows, std::span<const float> x,
                  ViewOf<double> gram) {

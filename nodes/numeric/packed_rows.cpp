@@ -184,18 +184,18 @@ void PackedRows::multiply(ConstView vectors, View out, float factor, bool kept) 
 }
 
 RoundedRows::RoundedRows(ConstView rows)
-    : pairs_((rows.cols + 1) / 2),
-      panels_(hwy::DivCeil(rows.rows, kPanelRows), pairs_ * kPanelRows) {
+    : panels_(hwy::DivCeil(rows.rows, kPanelRows), (rows.cols + 1) / 2 * kPanelRows) {
   for (size_t j = 0; j < rows.rows; ++j)
     longest_ = std::max(longest_, HWY_DYNAMIC_DISPATCH(length_of)(rows.row(j)));
-  const Aligned<std::int32_t> whole(rows.rows, pairs_);
+  const Aligned<std::int32_t> whole(rows.rows, panels_.cols / kPanelRows);
   for (size_t j = 0; j < rows.rows; ++j)
     HWY_DYNAMIC_DISPATCH(quantize)(rows.row(j), longest_, whole.row(j));
   pack<std::int32_t>(whole, panels_);
 }
 
 float RoundedRows::slip() const {
-  return 0.51F * std::sqrt(2.0F * static_cast<float>(pairs_)) / HWY_NAMESPACE::kLength;
+  const size_t width = 2 * panels_.cols / kPanelRows;
+  return 0.51F * std::sqrt(static_cast<float>(width)) / HWY_NAMESPACE::kLength;
 }
 
 void RoundedRows::multiply(ConstView vectors, View out, float factor, const float* offsets) const {

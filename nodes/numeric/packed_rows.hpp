@@ -41,9 +41,8 @@ class RoundedRows {
                 const float* offsets = nullptr) const;
 
  private:
-  size_t pairs_;  ///< Of columns, which are stored together.
   float longest_ = 1e-12F;
-  Aligned<std::int32_t> panels_;
+  Aligned<std::int32_t> panels_;  ///< Each number holds a pair of columns.
 };
 
 }  // namespace sparseflow
