@@ -93,8 +93,9 @@ TEST_CASE("llc: the fast solves agree with the plain ones") {
 TEST_CASE("llc: neighbour codes are right, also in clusters far from the origin and each other") {
   const float apart = GENERATE(0.0F, 3000.0F);
   const size_t neighbors = GENERATE(1, 5, 7, 13, 20);
-  Matrix words = random_matrix(100, 10, 1);
-  Matrix samples = random_matrix(30, 10, 2);
+  const size_t dimension = GENERATE(10, 21);
+  Matrix words = random_matrix(100, dimension, 1);
+  Matrix samples = random_matrix(30, dimension, 2);
   for (size_t i = 0; i < 100; ++i) words(i, 0) += apart * static_cast<float>(1 + i % 2);
   for (size_t i = 0; i < 30; ++i) samples(i, 0) += apart * static_cast<float>(1 + i % 2);
   Matrix expected = zeros(30, 100);
