@@ -128,6 +128,10 @@ std::unique_ptr<Array> open_npz(const std::string& path, const std::string& vari
 void write_npz(const std::filesystem::path& path, const std::vector<NpzEntry>& entries) {
   std::filesystem::create_directories(path.parent_path());
   const std::string partial = path.string() + ".partial";
+  // libzip writes under that name with a random ending, which a killed run leaves behind.
+  for (const auto& other : std::filesystem::directory_iterator(path.parent_path())) {
+    if (other.path().string().starts_with(partial + ".")) std::filesystem::remove(other);
+  }
   Zip zip = open_zip(partial, ZIP_CREATE | ZIP_TRUNCATE);
   const auto check = [&](bool good) {
     if (!good) throw DataError("cannot write {}: {}", partial, zip_strerror(zip.get()));

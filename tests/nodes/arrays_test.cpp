@@ -148,6 +148,14 @@ TEST_CASE_METHOD(Arrays, "arrays: what is not a stack is explained, with what th
   check_mentions(refusal("IMAGES.mat"), {"IMAGES.mat", "rctn.org"});
 }
 
+TEST_CASE_METHOD(Arrays, "arrays: writing an .npz clears what a killed attempt left") {
+  put("a.npz.partial.x1Y2z3", std::string("cut"));
+  put("b.npz.partial.x1Y2z3", std::string("another's"));
+  write_npz(*this / "a.npz", {{"A", npy_bytes(counting(2, 2))}});
+  CHECK(!fs::exists(*this / "a.npz.partial.x1Y2z3"));
+  CHECK(fs::exists(*this / "b.npz.partial.x1Y2z3"));
+}
+
 TEST_CASE_METHOD(Arrays, "arrays: a changed bit in a compressed file is found") {
   put_mat({{"A", {40, 40}}}, MAT_FT_MAT5, MAT_COMPRESSION_ZLIB);
   write_npz(*this / "a.npz", {{"A", npy_bytes(counting(40, 40))}});
