@@ -88,11 +88,12 @@ else()
   target_sources(sparseflow_objects PRIVATE ${cuda_dir}/absent.cpp)
 endif()
 
-add_library(sparseflow SHARED)
-add_library(sparseflow::sparseflow ALIAS sparseflow)
-set_target_properties(sparseflow PROPERTIES
+# Not named sparseflow, which Ninja would take for the file of the program.
+add_library(sparseflow_library SHARED)
+add_library(sparseflow::sparseflow ALIAS sparseflow_library)
+set_target_properties(sparseflow_library PROPERTIES OUTPUT_NAME sparseflow EXPORT_NAME sparseflow
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-target_link_libraries(sparseflow PUBLIC sparseflow_headers PRIVATE sparseflow_objects)
+target_link_libraries(sparseflow_library PUBLIC sparseflow_headers PRIVATE sparseflow_objects)
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(sparseflow_cli ${cli_sources})

@@ -4,12 +4,12 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # Libraries from outside the system's folders, such as a conda environment's, are found again.
-set_target_properties(sparseflow sparseflow_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(sparseflow_library sparseflow_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS sparseflow_cli DESTINATION bin)
 if(TARGET sparseflow_mpi)
   install(TARGETS sparseflow_mpi DESTINATION lib/sparseflow)
 endif()
-install(TARGETS sparseflow sparseflow_headers EXPORT sparseflow
+install(TARGETS sparseflow_library sparseflow_headers EXPORT sparseflow
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sparseflow)
 install(DIRECTORY pipeline nodes DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sparseflow
   FILES_MATCHING PATTERN *.hpp)

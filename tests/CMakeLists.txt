@@ -4,7 +4,7 @@ find_library(SPARSEFLOW_libmatio matio REQUIRED)
 
 file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp pipeline/*.cpp nodes/*.cpp cli/*.cpp)
 add_executable(sparseflow_tests ${test_sources})
-target_link_libraries(sparseflow_tests PRIVATE sparseflow sparseflow_dependencies Catch2::Catch2 ${SPARSEFLOW_libmatio})
+target_link_libraries(sparseflow_tests PRIVATE sparseflow_library sparseflow_dependencies Catch2::Catch2 ${SPARSEFLOW_libmatio})
 target_compile_definitions(sparseflow_tests PRIVATE
   SPARSEFLOW_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   SPARSEFLOW_PROGRAM="$<TARGET_FILE:sparseflow_cli>")
@@ -60,11 +60,11 @@ if(SPARSEFLOW_INSTALL)
 endif()
 
 add_executable(time_solver benchmarks/time_solver.cpp)
-target_link_libraries(time_solver PRIVATE sparseflow hwy::hwy)
+target_link_libraries(time_solver PRIVATE sparseflow_library hwy::hwy)
 
 # Compiled by every build, so that it keeps up with the readers. Only the fuzz preset links it.
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)
-target_link_libraries(fuzz_targets PUBLIC sparseflow sparseflow_dependencies)
+target_link_libraries(fuzz_targets PUBLIC sparseflow_library sparseflow_dependencies)
 if(CMAKE_CXX_FLAGS MATCHES fuzzer)
   add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
