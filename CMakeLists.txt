@@ -80,7 +80,7 @@ if(SPARSEFLOW_CUDA)
   target_compile_features(sparseflow_kernels PRIVATE cuda_std_17)
   target_include_directories(sparseflow_kernels PRIVATE ${PROJECT_SOURCE_DIR})
   target_sources(sparseflow_objects PRIVATE
-    ${cuda_dir}/device.cpp ${cuda_dir}/online_rule.cpp ${cuda_dir}/solver.cpp)
+    ${cuda_dir}/device.cpp ${cuda_dir}/statistics.cpp ${cuda_dir}/solver.cpp)
   set_source_files_properties(${cuda_dir}/device.cpp PROPERTIES
     COMPILE_DEFINITIONS SPARSEFLOW_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
   target_link_libraries(sparseflow_objects PRIVATE sparseflow_kernels CUDA::cudart_static)

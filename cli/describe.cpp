@@ -81,7 +81,10 @@ std::string outlook(const Pipeline& pipeline, const Progress& progress) {
   std::vector<std::string> parts;
   if (stages > 1) parts.push_back(fmt::format("stage {} of {}", progress.stage + 1, stages));
   // Once all that flows is done, a buffer or a sink may still have work of unknown length.
-  if (ahead.share_done >= 1) {
+  if (progress.phase != Progress::Phase::main) {
+    parts.emplace_back(progress.phase == Progress::Phase::survey ? "surveying the input"
+                                                                 : "replaying");
+  } else if (ahead.share_done >= 1) {
     parts.emplace_back("input done");
   } else if (ahead.share_done >= 0) {
     parts.push_back(fmt::format("{:.0f}%", std::floor(100 * ahead.share_done)));
@@ -107,7 +110,7 @@ std::string headline_figures(const Pipeline& pipeline, const fs::path& out) {
     } else if (pipeline.plan().nodes[i].feeds_dictionary && !figures.empty()) {
       show("last batch's " + figures[0].name, summary["last_batch"][figures[0].name]);
     }
-    show("accuracy", summary["accuracy"]);
+    for (const char* key : {"neighbor_error", "noise", "accuracy"}) show(key, summary[key]);
   }
   return text;
 }

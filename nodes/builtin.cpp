@@ -12,10 +12,12 @@ Registry builtin_nodes(const std::vector<subspace::SolverType>& more_solvers) {
   registry.add(load_vectors_type());
   registry.add(load_dictionary_type());
   registry.add(crop_type());
+  registry.add(remove_bars_type());
   registry.add(resize_type());
   registry.add(log_type());
   registry.add(local_contrast_type());
   registry.add(add_noise_type());
+  registry.add(estimate_noise_type());
   registry.add(whiten_type());
   registry.add(sample_patches_type());
   registry.add(tile_patches_type());
@@ -25,6 +27,7 @@ Registry builtin_nodes(const std::vector<subspace::SolverType>& more_solvers) {
   registry.add(subsample_type());
   registry.add(limit_type());
   registry.add(whiten_pca_type());
+  registry.add(whiten_time_type());
   registry.add(subspace_infer_type(more_solvers));
   registry.add(subspace_update_type());
   registry.add(group_amplitudes_type());

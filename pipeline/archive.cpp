@@ -1,7 +1,7 @@
 #include "pipeline/archive.hpp"
 
+#include <fstream>
 #include <nlohmann/json.hpp>
-#include <ostream>
 
 #include "pipeline/error.hpp"
 #include "pipeline/files.hpp"
@@ -12,7 +12,8 @@ namespace {
 
 // A file is one line, "sparseflow checkpoint VERSION CHECKSUM", then a CBOR map from each value's
 // path to its little-endian bytes.
-constexpr int kFormatVersion = 3;
+constexpr int kFormatVersion = 4;
+constexpr int kOldestVersion = 3;
 
 std::string first_line(int version, std::uint64_t checksum) {
   return fmt::format("sparseflow checkpoint {} {:016x}\n", version, checksum);
@@ -56,9 +57,9 @@ Archive Archive::read(const std::filesystem::path& file) {
   const std::string content = read_file(file);
   int version = 0;
   if (std::sscanf(content.c_str(), "sparseflow checkpoint %4d", &version) == 1 &&
-      version > kFormatVersion) {
-    throw DataError("{} is a checkpoint in format {}, but this sparseflow reads formats up to {}",
-                    file.string(), version, kFormatVersion);
+      (version > kFormatVersion || version < kOldestVersion)) {
+    throw DataError("{} is a checkpoint in format {}, but this sparseflow reads formats {} to {}",
+                    file.string(), version, kOldestVersion, kFormatVersion);
   }
   const std::string_view body = std::string_view(content).substr(content.find('\n') + 1);
   if (!content.starts_with(first_line(version, stable_hash(body)))) {
@@ -70,6 +71,12 @@ Archive Archive::read(const std::filesystem::path& file) {
   archive.store_->version = version;
   archive.store_->loading = true;
   return archive;
+}
+
+bool Archive::is_current(const std::filesystem::path& file) {
+  std::string line;
+  std::getline(std::ifstream(file), line);
+  return line.starts_with(fmt::format("sparseflow checkpoint {} ", kFormatVersion));
 }
 
 void Archive::write(const std::filesystem::path& file) const {
@@ -160,12 +167,12 @@ void Archive::operator()(const std::string& name, Origin& origin) {
 }
 
 void Archive::operator()(const std::string& name, std::vector<Origin>& origins) {
-  if (since_format(3)) return contiguous(name, origins);
-  const size_t size = since_format(2) ? offsetof(Origin, turn) : offsetof(Origin, clip);
+  if (since_format(4)) return contiguous(name, origins);
   const auto& source = stored(name);
-  origins.assign(source.size() / size, {});
+  origins.assign(source.size() / kFormat3OriginSize, {});
   for (size_t i = 0; i < origins.size(); ++i) {
-    std::memcpy(static_cast<void*>(&origins[i]), &source[i * size], size);
+    std::memcpy(static_cast<void*>(&origins[i]), &source[i * kFormat3OriginSize],
+                kFormat3OriginSize);
   }
 }
 
@@ -200,6 +207,7 @@ void Archive::operator()(const std::string& name, CodesPtr& codes) {
     part("columns", item.coefficients.columns);
     part("values", item.coefficients.values);
     part("errors", item.errors);
+    if (part.since_format(4)) part("sums", item.sums);
   });
 }
 

@@ -19,6 +19,8 @@ class Archive {
   Archive();
   /// An archive to load from, after checking the file's version and checksum.
   static Archive read(const std::filesystem::path& file);
+  /// Whether the file exists, and is in the format that this build writes.
+  static bool is_current(const std::filesystem::path& file);
   void write(const std::filesystem::path& file) const;
   /// What was saved here, as an archive to load from.
   Archive reopened() const;

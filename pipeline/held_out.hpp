@@ -9,9 +9,6 @@ namespace sparseflow {
 /// its own.
 class HeldOut final : public Stateful {
  public:
-  /// Its number among the nodes.
-  static constexpr size_t kNode = SIZE_MAX;
-
   /// `vectors` gets them at the end.
   explicit HeldOut(VectorsPtr& vectors) : vectors_(vectors) {}
 

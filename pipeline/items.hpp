@@ -38,7 +38,14 @@ struct Origin {
   /// The number of its frame, or run of loaded vectors, in the source's stream. Of N ranks, rank r
   /// has the turns r, r + N and so on.
   std::uint64_t turn = 0;
+  /// If the noise in the values was estimated: the size under which a coefficient is taken for it.
+  float threshold = 0;
+  /// The whole number in the file that a pixel value of 1 stands for, where that is a 16-bit still
+  /// or array. A camera with fewer bits leaves most of that range unused.
+  float white = 1;
 };
+
+constexpr size_t kFormat3OriginSize = offsetof(Origin, threshold);
 
 struct Frame {
   xt::xtensor<float, 3> pixels;  ///< Row, column, channel.
@@ -76,7 +83,9 @@ struct LinearMap {
 struct Dictionary {
   Matrix atoms;
   size_t group_size = 1;
-  double scale = 1;  ///< The length of a typical sample, where the learner's formulas assume 1.
+  /// The size of the training samples, where the learner measured it: a typical length for LLC, and
+  /// for subspaces the value of a left-out λ.
+  double scale = 1;
 };
 
 using FramePtr = std::shared_ptr<const Frame>;
@@ -92,6 +101,11 @@ struct Codes {
   /// If nothing else reads them, `coefficients` then has only the first few rows.
   /// A learner empties its inbox before a checkpoint, so this is never saved.
   std::shared_ptr<const void> on_device;
+  /// Each sample less its reconstruction, if the coder has them at hand. They are kept only
+  /// until its learner has summed the batch.
+  Matrix residuals = zeros(0, 0);
+  /// What `Learner::summarize` made of the batch, if it has been called.
+  std::vector<float> sums{};
 };
 
 using CodesPtr = std::shared_ptr<const Codes>;

@@ -65,10 +65,10 @@ Ledger::Ledger(const Config& config, const std::filesystem::path& scratch) {
   }
 }
 
-void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome) {
+void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome, bool replayed) {
   Account& account = accounts_[mark.node];
-  // A replayed batch already has its line.
-  const bool fresh = mark.batches > account.line_count;
+  // A batch that a later stage codes again already has its line.
+  const bool fresh = replayed ? !outcome.figures.empty() : mark.batches > account.line_count;
   if (fresh) {
     Json line{
         {"node", account.node.name}, {"batch", account.line_count++}, {"samples", outcome.items}};
@@ -76,15 +76,21 @@ void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome) {
     for (size_t i = 0; i < outcome.figures.size(); ++i) {
       line[figures.at(i).name] = figure_json(figures[i], outcome.figures[i]);
     }
+    if (replayed) line["replayed"] = true;
     account.lines.append(json_text(line) + "\n");
   }
-  for (const Finding& finding : outcome.findings) note(mark, finding);
+  for (const Finding& finding : outcome.findings) note(replayed ? account.used : mark, finding);
   const auto* codes = outcome.chunk ? std::get_if<CodesPtr>(&*outcome.chunk) : nullptr;
   const CodesPtr examples = fresh && codes != nullptr ? excerpt(**codes, kExamples) : nullptr;
 
   const std::scoped_lock lock(mutex_);
   Progress::Node& now = account.now;
-  now.items = mark.items;
+  if (replayed) {
+    now.replayed += outcome.items;
+    account.used.batches += fresh ? 1 : 0;
+  } else {
+    now.items = mark.items;
+  }
   for (Progress::Work* work : {&now.total, &now.recent}) {
     work->items += outcome.items;
     work->seconds += outcome.seconds;
@@ -95,7 +101,7 @@ void Ledger::record(const graph::Mark& mark, const graph::Outcome& outcome) {
   now.usage = outcome.usage;
   now.curves.resize(std::max(now.curves.size(), outcome.figures.size()));
   for (size_t i = 0; i < outcome.figures.size(); ++i) {
-    now.curves[i].add({static_cast<double>(mark.items), outcome.figures[i]});
+    now.curves[i].add({static_cast<double>(now.items + now.replayed), outcome.figures[i]});
   }
 }
 
@@ -188,11 +194,13 @@ Ledger::Closing Ledger::close(const std::filesystem::path& out, double seconds,
     for (size_t i = 0; divided[node] && i < others.size(); ++i) {
       const Account& part = *parts.emplace_back(&others[i].accounts_[node]);
       own.now.items += part.used.items;
+      own.now.replayed += part.now.replayed;
       own.now.total.items += part.now.total.items;
       own.now.total.seconds += part.now.total.seconds;
     }
     Json& entry = summary["nodes"][own.node.name];
     entry = {{"items", own.now.items}, {"busy_seconds", own.now.total.seconds}};
+    if (own.now.replayed > 0) entry["replayed"] = own.now.replayed;
     add_lines(parts, metrics, entry, closing);
     add_notes(parts, entry, closing);
   }
@@ -209,11 +217,8 @@ void Ledger::persist(Archive& archive) {
     part("used", account.used);
     part("items_so_far", account.now.items);
     part("busy_seconds", account.now.total.seconds);
-    if (archive.since_format(2)) part("notes", account.notes);
-    if (!archive.since_format(3)) {
-      account.now.total.items = account.now.items;
-      continue;
-    }
+    part("notes", account.notes);
+    if (archive.since_format(4)) part("replayed", account.now.replayed);
     part("all_items", account.now.total.items);
     part("curves", account.now.curves);
     part("usage", account.now.usage);

@@ -18,7 +18,8 @@ class Ledger {
   /// not depend on timing.
   Ledger(const Config& config, const std::filesystem::path& scratch);
 
-  void record(const graph::Mark& mark, const graph::Outcome& outcome);
+  /// A `replayed` job continues its node's lines, but is counted apart from the node's items.
+  void record(const graph::Mark& mark, const graph::Outcome& outcome, bool replayed);
   /// Adds to the summary, unless the node had run ahead of all that its consumers took.
   void note(const graph::Mark& mark, const Finding& finding);
   /// Counts the work on this trail as used.

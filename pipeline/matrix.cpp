@@ -10,6 +10,10 @@ double values_in(std::span<const size_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
 }
 
+bool is_zero(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return value == 0; });
+}
+
 void SparseRows::append(const SparseRows& other, size_t begin, size_t end) {
   const size_t first = other.offsets[begin];
   const size_t last = other.offsets[end];

@@ -74,6 +74,9 @@ std::span<const T> row(const MatrixOf<T>& matrix, size_t i) {
   return ViewOf<const T>(matrix).row(i);
 }
 
+/// Whether every value is 0, as in a patch of a black frame.
+bool is_zero(std::span<const float> values);
+
 /// Rows with few non-zero entries, in compressed (CSR) form.
 struct SparseRows {
   std::vector<std::uint64_t> offsets{0};

@@ -57,6 +57,10 @@ NodeMemory memory_of(const Pipeline& pipeline, size_t node, double window) {
     memory.saved += buffer;
     memory.unsaved += copy;
     if (!std::isnan(input.items)) memory.least += buffer + copy;
+    const ReplayMemory& replay = pipeline.setup(node).replay;
+    const double remembered = std::fmin(input.items, replay.capacity);
+    memory.saved += input.item_bytes() * remembered / pipeline.ranks();
+    memory.unsaved += input.item_bytes() * std::fmin(remembered, replay.reviewed);
   }
   if (links.feeds_dictionary) {
     // Each batch in flight has a snapshot of its own.

@@ -46,8 +46,10 @@ struct Stream {
   size_t group_size = 1;
   /// About how many items will come, or a learner or sink will take; NaN if that is unknown.
   double items = NAN;
-  double per_turn = 1;  ///< About how many of them have one `Origin::turn`.
-  bool regular = true;  ///< Whether that number is exact, and the turns come in order.
+  double per_turn = 1;    ///< About how many of them have one `Origin::turn`.
+  bool regular = true;    ///< Whether that number is exact, and the turns come in order.
+  double per_pass = NAN;  ///< About how many come from one pass of the source over its files.
+  bool even = false;      ///< Whether its first items are an even sample of them all.
   std::shared_ptr<const Catalog> catalog;
   bool brightness = true;  ///< False once a filter has taken the pixels off the scale of 0..1.
   std::string cut_by;      ///< The type of the node that cut the vectors from frames, if one did.
@@ -63,11 +65,13 @@ struct Stream {
   std::string source;                      ///< The path that it was loaded from.
   Step coder;                              ///< The node that coded its training samples, if known,
   std::vector<std::string> preprocessing;  ///< and what had been done to them.
+  bool needs_exact_codes = false;          ///< Whether its learner cannot do with rough ones.
 
   /// Says that about this many items come for each one of the input.
   void multiply_items(double factor) {
     items *= factor;
     per_turn *= factor;
+    per_pass *= factor;
     regular = false;
   }
   /// The bytes of the first frame, or of a vector.
@@ -98,6 +102,13 @@ enum class Spread {
   gathers,  ///< A sink that gets all ranks' items, on the first. Codes come without a dictionary.
 };
 
+/// What a learner keeps of its stream, to replay once that has ended.
+struct ReplayMemory {
+  size_t capacity = 0;  ///< The most vectors to keep, drawn evenly. 0 is no memory.
+  size_t reviewed = 0;  ///< How many of them `Learner::review` is shown.
+  std::uint64_t from_first = UINT64_MAX;  ///< Later vectors than these are not drawn from.
+};
+
 /// What a node's constructor works from. The constructor checks its input, opens what it reads and
 /// describes its output; it writes nothing.
 struct Setup {
@@ -122,6 +133,15 @@ struct Setup {
   std::shared_ptr<void> kept;
   /// Set by a source whose input, named here, can be read only once and by one node.
   std::string reads_once;
+  /// How many vectors the node wants for `Node::survey`.
+  size_t survey = 0;
+  /// Set by a source that can be read again, and that follows `Stateful::thin`.
+  bool thins = false;
+  /// Set by a node that treats the first items apart, so that its input must not be thinned.
+  bool positional = false;
+  /// How many consecutive frames of one shot the node needs from its source.
+  size_t consecutive = 1;
+  ReplayMemory replay;
   /// What is allowed but probably not meant; shown before the run.
   std::vector<std::string> warnings;
   Footprint memory;
@@ -156,6 +176,14 @@ class Node {
   Node& operator=(const Node&) = delete;
   virtual ~Node() = default;
 
+  /// Shows the node up to `Setup::survey` vectors, drawn evenly from the whole of its input, before
+  /// any input flows. It is not called where the input cannot be read twice, or mostly if it is
+  /// `Stream::even`; the node then makes do with the first vectors. A learner is shown no zero
+  /// vectors, and returns whether it has started from them.
+  virtual bool survey(const Vectors& /*sample*/) { return false; }
+  /// Entries for the summary that have come up since the last call. It is called after each `pull`
+  /// of a `Stateful` node, and when a learner has finished.
+  virtual std::vector<Finding> take_findings() { return {}; }
   /// Saves or restores what is in `Setup::kept` and cannot be made again, in any stage.
   virtual void persist_kept(Archive& /*archive*/) {}
 };
@@ -179,6 +207,11 @@ class Stateful : public Node {
  public:
   /// Called before all else, if the run has several ranks and this node is to do its part.
   virtual void join(Team& /*team*/) {}
+  /// Tells a source, before `begin`, that a node below needs this many consecutive frames.
+  virtual void keep_consecutive(size_t /*frames*/) {}
+  /// Tells a source, before `begin`, that it feeds a survey. About this many turns are then enough,
+  /// if they are spread evenly over its stream.
+  virtual void thin(std::uint64_t /*turns*/) {}
   /// Called first, with the folder that is the node's to create and write in.
   virtual void begin(const std::filesystem::path& /*folder*/) {}
   virtual void push(const Chunk& /*input*/) {}
@@ -188,8 +221,6 @@ class Stateful : public Node {
   virtual std::optional<Chunk> pull() { return std::nullopt; }
   /// True once no further input can matter, which ends the stream early.
   virtual bool satisfied() const { return false; }
-  /// Called after each `pull`, for what has come up since the last time.
-  virtual std::vector<Finding> take_findings() { return {}; }
   /// Saves or restores all that has changed since `begin`.
   virtual void persist(Archive& archive) = 0;
 };
@@ -207,6 +238,10 @@ class Coder : public Node {
 
   /// Does the work that all batches against this snapshot share.
   virtual Encode bind(const DictionaryPtr& dictionary) const = 0;
+  /// The same for held-out vectors, which are coded exactly even where training codes are rough.
+  virtual Encode bind_exactly(const DictionaryPtr& dictionary) const { return bind(dictionary); }
+  /// False while it still needs a `survey`. It is then shown the next vectors of its input.
+  virtual bool calibrated() const { return true; }
 };
 
 class DictionarySource : public Node {
@@ -222,12 +257,12 @@ class Learner : public DictionarySource {
   /// Makes the first dictionary. A short stream gives fewer samples than were asked for.
   virtual void start(const Vectors& samples) = 0;
   virtual Figures learn(const Codes& batch) = 0;
-  /// For several ranks: if all that it learns from a batch is a sum over the samples, how many
-  /// values that has. The ranks then exchange those where the codes would be more.
+  /// If all that it learns from a batch is a sum over the samples, how many values that has. The
+  /// coder's parallel jobs then form the sums, and ranks exchange them in place of their codes.
   virtual size_t summary_size() const { return 0; }
-  /// Fills `sums`, which are zeros.
+  /// Fills `sums`, which are zeros. It runs beside `learn`, so it may read nothing that changes.
   virtual void summarize(const Codes& /*batch*/, std::span<float> /*sums*/) const {}
-  /// `learn`, given the sums over all `samples` and a few of their codes.
+  /// `learn`, given the sums over all `samples` and all or a few of their codes.
   virtual Figures learn_summed(const Codes& few, size_t /*samples*/,
                                std::span<const float> /*sums*/) {
     return learn(few);
@@ -236,7 +271,10 @@ class Learner : public DictionarySource {
   virtual std::vector<double> usage() const { return {}; }
   /// True once no further batch can matter, which ends the loop if nothing else reads its codes.
   virtual bool satisfied() const { return false; }
-  /// The input has ended.
+  /// With `Setup::replay`, this is called when the input has ended. `sample` is an even sample of
+  /// its non-zero vectors, in their order. Returns how many vectors to replay from the memory.
+  virtual std::uint64_t review(const Vectors& /*sample*/) { return 0; }
+  /// The input, and any replay, has ended.
   virtual void finish() {}
   /// Writes the model as it stands into `folder`.
   virtual void write(const std::filesystem::path& folder) const = 0;

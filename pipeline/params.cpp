@@ -77,6 +77,12 @@ Param Param::changeable() const {
   return param;
 }
 
+Param Param::formerly(Value value) const {
+  Param param = *this;
+  param.former_default = std::move(value);
+  return param;
+}
+
 std::string Param::rule() const {
   switch (type) {
     case Type::flag:

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -37,6 +38,9 @@ struct Param {
   bool required = true;
   bool from_model = false;
   bool decisive = true;  ///< A run cannot be resumed with another value.
+  /// What a run with a checkpoint before format 4 recorded when this was left out, if that differs.
+  /// `monostate` stands for any value.
+  std::optional<Value> former_default{};
   std::int64_t least = 0;
   std::int64_t most = kUnbounded;
   std::vector<std::string> words{};  ///< A choice's values, or words that stand in for a path.
@@ -62,6 +66,7 @@ struct Param {
   Param inherited() const;
   /// May take another value when a run is resumed.
   Param changeable() const;
+  Param formerly(Value value) const;
 
   /// What a value must be, such as "a whole number from 1 to 64".
   std::string rule() const;

@@ -21,6 +21,7 @@ class Pipeline {
   /// With the values that nodes worked out when they opened.
   const Config& config() const { return config_; }
   const Plan& plan() const { return plan_; }
+  const Setup& setup(size_t node) const { return setups_[node]; }
   const Stream& output(size_t node) const { return setups_[node].output; }
   bool waits(size_t node) const { return setups_[node].waits; }
   const Footprint& footprint(size_t node) const { return setups_[node].memory; }

@@ -26,26 +26,31 @@ class Curve {
 struct Progress {
   enum class State { running, stopped, failed, finished };
 
+  /// A stage may begin with surveys of its input, and end with its learners' replay.
+  enum class Phase { survey, main, replay };
+
   struct Work {
     std::uint64_t items = 0;
     double seconds = 0;
   };
 
   struct Node {
-    std::uint64_t items = 0;    ///< In its latest pass.
-    Figures figures;            ///< Of its latest batch, if it has any.
-    Work total;                 ///< In all passes.
-    Work recent;                ///< Since this stage began, or was resumed.
-    std::deque<Curve> curves;   ///< One for each figure that it has given.
-    DictionaryPtr dictionary;   ///< The one that it loaded, or has learned so far.
-    std::vector<double> usage;  ///< See `Learner::usage`.
-    CodesPtr examples;          ///< A few of a coder's latest codes.
+    std::uint64_t items = 0;     ///< In its latest pass.
+    std::uint64_t replayed = 0;  ///< Beside those, by a learning loop from its memory.
+    Figures figures;             ///< Of its latest batch, if it has any.
+    Work total;                  ///< In all passes.
+    Work recent;                 ///< Since this stage began, or was resumed.
+    std::deque<Curve> curves;    ///< One for each figure that it has given.
+    DictionaryPtr dictionary;    ///< The one that it loaded, or has learned so far.
+    std::vector<double> usage;   ///< See `Learner::usage`.
+    CodesPtr examples;           ///< A few of a coder's latest codes.
   };
 
   double seconds = 0;
   size_t stage = 0;
   std::vector<Node> nodes;  ///< In the config's order.
   State state = State::running;
+  Phase phase = Phase::main;
   double stage_seconds = 0;  ///< Since this stage began, or was resumed.
   std::string error;         ///< Why it failed.
   std::string summary;       ///< Once finished: the text of `summary.json`.

@@ -52,22 +52,37 @@ class Runner final : graph::Supervisor {
     if (options_.on_progress)
       ticker.emplace([this] { try_to_show(progress(Progress::State::running)); });
     for (; stage_ < pipeline_.plan().stages.size(); ++stage_, step_ = 0) {
-      const size_t main_step = builder_.main_step(stage_);
-      for (; step_ <= main_step + 1; ++step_) {
-        graph::Stage stage;
-        builder_.build(stage, stage_, step_);
-        if (step_ == main_step) begin_stage();
-        // Before format 3, a checkpoint was always of the main step, and had no held-out vectors.
-        if (checkpoint_ && (checkpoint_->since_format(3) || step_ == main_step)) {
-          persist_stage(*checkpoint_, stage);
-          checkpoint_.reset();
-        }
-        if (!run_stage(stage)) return false;
-        if (step_ != main_step) continue;
-        for (const size_t coder : builder_.validating(stage_)) score(coder);
-      }
+      if (!run_surveys() || !run_steps()) return false;
+      for (const size_t coder : builder_.validating(stage_)) score(coder);
+      builder_.end_stage();
     }
     return true;
+  }
+
+  bool run_surveys() {
+    while (true) {
+      graph::Stage stage;
+      if (!builder_.build_survey(stage, stage_)) return true;
+      restore(stage);
+      if (!run_stage(stage)) return false;
+      builder_.end_survey();
+    }
+  }
+
+  bool run_steps() {
+    for (; step_ <= builder_.replay_step(stage_); ++step_) {
+      graph::Stage stage;
+      builder_.build(stage, stage_, step_);
+      if (step_ == builder_.main_step(stage_)) begin_stage();
+      restore(stage);
+      if (!run_stage(stage)) return false;
+    }
+    return true;
+  }
+
+  void restore(graph::Stage& stage) {
+    if (checkpoint_) persist_stage(*checkpoint_, stage);
+    checkpoint_.reset();
   }
 
   /// False if the run must stop before the stage has ended.
@@ -92,9 +107,7 @@ class Runner final : graph::Supervisor {
       persist_stage(checkpoint, stage);
       folder_.save_checkpoint(checkpoint);
       if (!halt.stop) continue;
-      for (const auto& gate : gates) {
-        if (!gate->stopped()) gate->driver().write_unfinished();
-      }
+      builder_.write_unfinished();
       return false;
     }
   }
@@ -106,7 +119,9 @@ class Runner final : graph::Supervisor {
     const DictionaryPtr dictionary =
         dictionaries_[pipeline_.plan().nodes[coder].dictionary.value_or(0)];
     const Figures figures = with_context(node_context(name_of(coder)), [&] {
-      return dynamic_cast<Coder&>(pipeline_.node(coder)).bind(dictionary)(*held_out).figures;
+      return dynamic_cast<Coder&>(pipeline_.node(coder))
+          .bind_exactly(dictionary)(*held_out)
+          .figures;
     });
     ledger_.note({.node = coder},
                  {pipeline_.config().nodes[coder].type->figures.back().name, figures.at(0)});
@@ -152,6 +167,7 @@ class Runner final : graph::Supervisor {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin_).count();
   }
   double total_seconds() const { return earlier_seconds_ + elapsed(); }
+  bool replaying() const { return builder_.phase() == Progress::Phase::replay; }
   bool must_stop() const {
     return elapsed() >= options_.max_seconds || (options_.stop != nullptr && *options_.stop);
   }
@@ -164,18 +180,18 @@ class Runner final : graph::Supervisor {
   }
 
   void record(const graph::Mark& mark, const graph::Outcome& outcome) override {
-    if (builder_.counts(mark.node)) ledger_.record(mark, outcome);
+    if (builder_.counts(mark.node)) ledger_.record(mark, outcome, replaying());
     progressed_ = true;
     if (!outcome.snapshot) return;
     const std::scoped_lock lock(mutex_);
-    dictionaries_[mark.node] = outcome.snapshot;
+    if (std::exchange(dictionaries_[mark.node], outcome.snapshot) == outcome.snapshot) return;
     if (options_.on_dictionary) options_.on_dictionary(name_of(mark.node), outcome.snapshot);
   }
 
   void arrive(const graph::End& end) override {
     graph::Trail trail = end.trail;
     std::erase_if(trail, [this](const graph::Mark& mark) { return !builder_.counts(mark.node); });
-    ledger_.confirm(trail);
+    if (!replaying()) ledger_.confirm(trail);
     const std::scoped_lock lock(mutex_);
     if (end.error && !error_) error_ = end.error;
     if (error_) pausing_ = true;
@@ -191,6 +207,7 @@ class Runner final : graph::Supervisor {
   Progress progress(Progress::State state) {
     Progress now;
     now.state = state;
+    now.phase = builder_.phase();
     now.seconds = total_seconds();
     now.nodes = ledger_.progress();
     const std::scoped_lock lock(mutex_);
@@ -219,10 +236,8 @@ class Runner final : graph::Supervisor {
     archive("seconds", seconds);
     if (archive.loading()) earlier_seconds_ = seconds;
     archive("stage", stage_);
-    if (archive.since_format(3)) {
-      archive("step", step_);
-      builder_.persist(archive);
-    }
+    archive("step", step_);
+    builder_.persist(archive);
     archive("ledger", ledger_);
     for (size_t node = 0; node < dictionaries_.size(); ++node) {
       if (loads(node)) {
@@ -230,7 +245,6 @@ class Runner final : graph::Supervisor {
       } else {
         archive(fmt::format("learned/{}", node), dictionaries_[node]);
       }
-      if (!archive.since_format(2)) continue;
       Archive kept = archive.child("kept/" + name_of(node));
       with_context(node_context(name_of(node)), [&] { pipeline_.node(node).persist_kept(kept); });
     }

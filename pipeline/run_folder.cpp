@@ -1,5 +1,7 @@
 #include "pipeline/run_folder.hpp"
 
+#include <fstream>
+
 #include "pipeline/json.hpp"
 #include "pipeline/run.hpp"
 
@@ -25,38 +27,61 @@ void keep_decisive(const std::vector<Param>& params, Json& object) {
   }
 }
 
+/// Takes out the values that an older release filled in, where they are still left out.
+void drop_former_defaults(const NodeConfig& node, Json& object) {
+  for (const Param& param : node.type->params) {
+    if (!param.former_default || node.params.has(param.name)) continue;
+    const Json former = json_of(*param.former_default);
+    if (former.is_null() || object[param.name] == former) object[param.name] = nullptr;
+  }
+}
+
 /// Every setting that decides a run's results, by its path in the config.
-Json decisive_settings(const std::string& text, const Config& config) {
+Json decisive_settings(const std::string& text, const Config& config, bool older = false) {
   Json json = parse_json(text);
   // A checkpoint numbers the nodes.
   Json order;
   for (const auto& node : json["nodes"].items()) order.push_back(node.key());
   keep_decisive(setting_params(), json);
   for (const NodeConfig& node : config.nodes) {
-    if (json["nodes"].contains(node.name))
-      keep_decisive(node.type->params, json["nodes"][node.name]);
+    if (!json["nodes"].contains(node.name)) continue;
+    keep_decisive(node.type->params, json["nodes"][node.name]);
+    if (older) drop_former_defaults(node, json["nodes"][node.name]);
   }
   Json settings = json.flatten();
   settings["/order of nodes"] = order;
   return settings;
 }
 
-void check_same_config(const fs::path& file, const Config& config) {
-  const Json before =
-      with_context(file.string(), [&] { return decisive_settings(read_file(file), config); });
+void check_same_config(const fs::path& file, const Config& config, bool older) {
+  const Json before = with_context(
+      file.string(), [&] { return decisive_settings(read_file(file), config, older); });
   const Json now = decisive_settings(config.text(), config);
   for (const Json* side : {&before, &now}) {
     for (const auto& item : side->items()) {
       const Json old_value = before.value(item.key(), Json());
       const Json new_value = now.value(item.key(), Json());
       if (old_value == new_value) continue;
-      throw ConfigError("cannot resume: {} is {} in {}, but now {}", item.key().substr(1),
-                        json_text(old_value), file.string(), json_text(new_value));
+      throw ConfigError(
+          "cannot resume: {} is {} in {}, but now {}; to go on as the run began, give that file as "
+          "the config",
+          item.key().substr(1), json_text(old_value), file.string(), json_text(new_value));
     }
   }
 }
 
 }  // namespace
+
+bool is_run_folder(const fs::path& folder) {
+  // A run's config starts with its settings, which another program's config.json does not have.
+  std::string start(256, ' ');
+  std::ifstream(folder / kConfigFile)
+      .read(start.data(), static_cast<std::streamsize>(start.size()));
+  const auto has = [&](const char* key) { return start.find(key) != std::string::npos; };
+  return has(R"("checkpoint_seconds")") && has(R"("nodes")") &&
+         (fs::exists(folder / kSummaryFile) || fs::exists(folder / kScratchFolder) ||
+          fs::exists(folder / "report.html"));
+}
 
 RunFolder::RunFolder(const fs::path& out, const Config& config, bool resume, Network& network)
     : out_(out), network_(network) {
@@ -76,7 +101,7 @@ void RunFolder::claim(const Config& config, bool resume) {
   const fs::path config_file = path() / kConfigFile;
   const bool holds_run = fs::exists(config_file);
   if (resume && holds_run) {
-    check_same_config(config_file, config);
+    check_same_config(config_file, config, !Archive::is_current(scratch(0) / "state"));
     finished_ = fs::exists(path() / kSummaryFile);
   } else {
     // A run that was killed while writing its first file.
@@ -104,10 +129,8 @@ std::optional<Archive> RunFolder::load_checkpoint() {
   if (network_.rank() == 0 && fs::exists(checkpoint_file())) {
     archive = Archive::read(checkpoint_file());
     size_t ranks = 1;
-    if (archive->since_format(3)) {
-      (*archive)("ranks", ranks);
-      (*archive)("checkpoints", checkpoints_);
-    }
+    (*archive)("ranks", ranks);
+    (*archive)("checkpoints", checkpoints_);
     if (ranks != network_.size()) {
       throw ConfigError("cannot resume: the run in {} has {} rank(s), but now there are {}",
                         out_.string(), ranks, network_.size());

@@ -6,6 +6,9 @@
 
 namespace sparseflow {
 
+/// Whether a run has written to this folder, or is doing so.
+bool is_run_folder(const std::filesystem::path& folder);
+
 /// Holds the checkpoint and other files of an unfinished run, and is removed at its end.
 inline constexpr const char* kScratchFolder = "checkpoint";
 

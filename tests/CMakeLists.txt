@@ -30,9 +30,9 @@ endforeach()
 add_test(NAME "example: push_frames" COMMAND sh -c [[rm -rf "$1" && "$0" "$1"]]
   $<TARGET_FILE:push_frames> push_frames_out)
 add_test(NAME "example: solve_directly" COMMAND solve_directly)
-# 100 frames of 256 patches are 100 batches, after the start. The codes are worked by hand.
+# 100 frames of 256 patches are 100 batches, after the start; 300 more are replayed, perhaps from a new start. The codes are worked by hand.
 set_tests_properties("example: push_frames" PROPERTIES
-  PASS_REGULAR_EXPRESSION "^101 dictionaries. the last has 32 atoms of 64 values\n$")
+  PASS_REGULAR_EXPRESSION "^40[12] dictionaries. the last has 32 atoms of 64 values\n$")
 set_tests_properties("example: solve_directly" PROPERTIES PASS_REGULAR_EXPRESSION
   "^subspace code -0.400 3.200, energy 76.500, certified\nLLC code 0.750 0.250 0.000\n$")
 
@@ -56,7 +56,8 @@ else()
   message(WARNING "No Python with jsonschema, Matplotlib and pandas: the manual is not tested")
 endif()
 if(SPARSEFLOW_INSTALL)
-  add_test(NAME "manual: installing" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual/install ${PROJECT_BINARY_DIR})
+  add_test(NAME "manual: installing" COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/manual/install)
+  set_tests_properties("manual: installing" PROPERTIES TIMEOUT 1500)
 endif()
 
 add_executable(time_solver benchmarks/time_solver.cpp)

@@ -39,6 +39,7 @@ class CodeTransform : public Transform {
   static void clear_scaling(Origin& origin) {
     origin.offset = origin.mapped_offset = 0;
     origin.scale = origin.mapped_scale = 1;
+    origin.threshold = 0;
   }
 
  private:

@@ -34,9 +34,10 @@ class Array {
 
   std::vector<size_t> shape;
   bool column_major = false;
-  double white = 1;      ///< See `NumberType`.
-  bool matlab = false;   ///< Its axes follow MATLAB's customs rather than NumPy's.
-  std::string contents;  ///< What its file holds, for messages.
+  double white = 1;         ///< See `NumberType`.
+  std::string header_hash;  ///< Of a table, as in `csv::Layout`.
+  bool matlab = false;      ///< Its axes follow MATLAB's customs rather than NumPy's.
+  std::string contents;     ///< What its file holds, for messages.
 };
 
 /// An array whose values can be read in runs.

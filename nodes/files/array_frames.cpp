@@ -78,6 +78,7 @@ class ArrayFrames final : public FrameReader {
         rearrange<1>(frame, [=](const float* in, float* out) { *out = gain * *in; });
       }
     }
+    if (white_ == UINT16_MAX) frame.origin.white = UINT16_MAX;
     if (label_) frame.origin.label = *label_;
     return frame;
   }

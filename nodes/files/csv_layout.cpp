@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "pipeline/random.hpp"
+
 namespace sparseflow::csv {
 namespace {
 
@@ -47,6 +49,20 @@ bool is_word(Text field) {
     return false;
   return lower.find_first_of("0123456789") == Text::npos ||
          lower.find_first_of("abcdefghijklmnopqrstuvwxyz") != Text::npos;
+}
+
+/// A hash that is the same however the line's values are separated, quoted or written.
+std::string hash_of_values(Text line) {
+  std::vector<Text> fields;
+  split(line, separator_of(line), fields);
+  std::uint64_t hash = stable_hash("");
+  for (const Text field : fields) {
+    std::string text(field);
+    std::ranges::replace(text, ',', '.');
+    if (is_number(field)) text = fmt::format("{}", std::strtof(text.c_str(), nullptr));
+    hash = stable_hash(text + "\n", hash);
+  }
+  return fmt::format("{:016x}", hash);
 }
 
 /// A line above the first row.
@@ -144,6 +160,13 @@ std::string place(size_t line, size_t column, Text field) {
   return fmt::format("line {}, column {} is \"{:.40}\"", line, column + 1, field);
 }
 
+std::optional<size_t> find_header(Lines& lines, const std::string& hash) {
+  for (Text line; lines.number() < kMaxHeaderLines && lines.next(line);) {
+    if (!is_blank(line) && hash_of_values(line) == hash) return lines.number();
+  }
+  return std::nullopt;
+}
+
 Layout find_layout(Lines& lines, std::optional<size_t> header_lines) {
   std::vector<Above> above;
   std::vector<Text> fields;
@@ -156,6 +179,7 @@ Layout find_layout(Lines& lines, std::optional<size_t> header_lines) {
     if (lines.number() > header_lines.value_or(0) && !fields.empty()) {
       layout.named_columns =
           !above.empty() && names_rows(above.back(), line, layout, fields[0]) ? 1 : 0;
+      if (header_lines && !above.empty()) layout.header_hash = hash_of_values(above.back().text);
       if (header_lines) return layout;
       if (std::ranges::all_of(std::span(fields).subspan(layout.named_columns), is_number)) {
         const bool headed =

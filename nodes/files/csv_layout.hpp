@@ -22,8 +22,12 @@ struct Layout {
   Text first_row;  ///< Valid until the next line is read.
   char separator = ',';
   size_t width = 0;
-  size_t named_columns = 0;  ///< 1 if the first column names or numbers the rows.
+  size_t named_columns = 0;   ///< 1 if the first column names or numbers the rows.
+  std::string header_hash{};  ///< Of the last line that `header_lines` skipped.
 };
+
+/// The number of the line near the top whose values have this hash, if there is one.
+std::optional<size_t> find_header(Lines& lines, const std::string& hash);
 
 /// Reads past the title and the header: `header_lines` if given, else all above the first row of
 /// numbers. Throws if one of those lines could be a faulty row.

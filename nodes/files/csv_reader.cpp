@@ -43,7 +43,9 @@ class Table {
     } while (lines_.next(line));
     copy->append(bytes_of(values.data(), values.size()));
     check_commas();
-    return std::make_unique<BinaryArray>(std::move(copy), rows, width - skipped_columns_);
+    auto array = std::make_unique<BinaryArray>(std::move(copy), rows, width - skipped_columns_);
+    array->header_hash = layout.header_hash;
+    return array;
   }
 
  private:
@@ -130,7 +132,12 @@ class Table {
 }  // namespace
 
 std::unique_ptr<Array> open_csv(const std::string& path, const CsvOptions& options) {
-  return Table(path, options).parse();
+  CsvOptions resolved = options;
+  if (!options.header_lines && !options.header_hash.empty()) {
+    Lines top(path);
+    resolved.header_lines = csv::find_header(top, options.header_hash);
+  }
+  return Table(path, resolved).parse();
 }
 
 }  // namespace sparseflow

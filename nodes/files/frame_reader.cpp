@@ -1,11 +1,22 @@
 #include "nodes/files/frame_reader.hpp"
 
+#include <algorithm>
 #include <opencv2/imgproc.hpp>
 
 #include "nodes/frames/opencv.hpp"
 #include "pipeline/error.hpp"
 
 namespace sparseflow {
+
+VideoIndex::KeyFrame VideoIndex::key_before(std::uint64_t frame) const {
+  const auto after = std::ranges::upper_bound(keys, frame, {}, &KeyFrame::frame);
+  return after == keys.begin() ? KeyFrame{0, 0} : *std::prev(after);
+}
+
+std::uint64_t VideoIndex::interval_at(std::uint64_t frame) const {
+  const auto after = std::ranges::upper_bound(keys, frame, {}, &KeyFrame::frame);
+  return (after == keys.end() ? frames : after->frame) - key_before(frame).frame;
+}
 
 void check_frame_size(std::uint64_t width, std::uint64_t height) {
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
@@ -29,6 +40,7 @@ Frame frame_of(const cv::Mat& picture, bool color) {
   Frame frame = Frame::blank(picture.rows, picture.cols, color ? 3 : 1);
   cv::Mat out = mat_of(frame);
   const double white = picture.depth() == CV_8U ? 255 : picture.depth() == CV_16U ? 65535 : 1;
+  if (picture.depth() == CV_16U) frame.origin.white = static_cast<float>(white);
   const bool grey = picture.channels() == 1;
   if (grey && !color) {
     picture.convertTo(out, CV_32F, 1 / white);

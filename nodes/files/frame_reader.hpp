@@ -7,6 +7,23 @@
 
 namespace sparseflow {
 
+/// What a video's packets tell without being decoded.
+struct VideoIndex {
+  struct KeyFrame {
+    std::uint64_t frame;
+    std::uint64_t packet;  ///< Counted among those of its stream.
+  };
+
+  std::uint64_t frames = 0;
+  /// Where decoding can start. Empty unless each packet is known to give one frame.
+  std::vector<KeyFrame> keys;
+
+  /// The last one that is not after this frame, or the start.
+  KeyFrame key_before(std::uint64_t frame) const;
+  /// The frames from that one to the next.
+  std::uint64_t interval_at(std::uint64_t frame) const;
+};
+
 /// The frames of one file. Errors do not name the file; the caller adds that.
 class FrameReader {
  public:
@@ -20,7 +37,12 @@ class FrameReader {
   virtual double expected() const { return static_cast<double>(count()); }
   /// Goes to a frame; false if there is none. Skipped frames are never converted.
   virtual bool reach(std::uint64_t index) { return index < count(); }
-  /// The frame last reached, upright. Of its origin, only a label from the file is set.
+  /// Reads a video to its end without decoding it. It then gives no further frame.
+  virtual VideoIndex scan() { return {count(), {}}; }
+  /// Lets a video go on from a key frame, if that lies ahead, without decoding the frames between.
+  virtual void skip_to(VideoIndex::KeyFrame /*key*/) {}
+  /// The frame last reached, upright. Of its origin, only `white` and a label from the file are
+  /// set.
   virtual Frame frame(std::uint64_t index, bool color) = 0;
 };
 

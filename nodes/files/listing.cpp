@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "pipeline/run_folder.hpp"
+
 namespace sparseflow {
 namespace {
 
@@ -36,17 +38,23 @@ void sort_naturally(std::vector<std::string>& names) {
   for (size_t i = 0; i < names.size(); ++i) names[i] = std::move(keyed[i].second);
 }
 
-/// A part of the path that exists as written is not a pattern, even if it has brackets in it.
+/// A part of the path that exists as written is not a pattern, even if it has brackets in it. A
+/// wildcard stands for a run's folder only if the path goes on to name something in there.
 std::vector<std::string> expand_glob(const fs::path& pattern) {
   std::vector<std::string> found{""};
-  for (const fs::path& part : pattern) {
+  for (auto at = pattern.begin(); at != pattern.end(); ++at) {
+    const fs::path& part = *at;
+    const bool names_more = std::any_of(std::next(at), pattern.end(), [](const fs::path& later) {
+      return !later.empty() && later.string().find_first_of("*?[") == std::string::npos;
+    });
     std::vector<std::string> next;
     for (const fs::path parent : found) {
       if (fs::exists(parent / part)) {
         next.push_back(parent / part);
       } else if (fs::is_directory(parent)) {
         for (const auto& entry : fs::directory_iterator(parent)) {
-          if (::fnmatch(part.c_str(), entry.path().filename().c_str(), FNM_PERIOD) == 0) {
+          if (::fnmatch(part.c_str(), entry.path().filename().c_str(), FNM_PERIOD) == 0 &&
+              (names_more || !entry.is_directory() || !is_run_folder(entry))) {
             next.push_back(entry.path());
           }
         }
@@ -104,7 +112,8 @@ class Lister {
                              .string()
                              .starts_with((fs::canonical(entry->path()) / "").string());
       if (loops || entry->path().filename().string().starts_with('.') ||
-          entry->path().filename() == "__MACOSX") {
+          entry->path().filename() == "__MACOSX" ||
+          (entry->is_directory() && is_run_folder(entry->path()))) {
         entry.disable_recursion_pending();
       } else if (!entry->is_directory() && wanted(entry->path())) {
         files.push_back(entry->path());

@@ -20,9 +20,9 @@ struct Wanted {
 
 bool matches(const std::string& pattern, const std::filesystem::path& file);
 
-/// Expands files, folders (recursively) and globs, each in natural order. Hidden files and
-/// learners' mosaics are left out, and so are files that are not wanted, unless the path spells out
-/// their extension.
+/// Expands files, folders (recursively) and globs, each in natural order. Hidden files, runs'
+/// folders and learners' mosaics are left out, and so are files that are not wanted, unless the
+/// path spells out their extension.
 Listing list_files(const std::vector<std::string>& paths, const Wanted& wanted);
 
 /// Notices a change to input files between passes, stages, or a checkpoint and its resumption.
@@ -36,7 +36,6 @@ class InputStamps {
 
   /// Throws unless each noted file has the same number in `files`.
   void check_list(const std::vector<std::string>& files) const;
-  size_t size() const { return stamps_.size(); }
 
  private:
   struct Stamp {

@@ -57,10 +57,12 @@ std::unique_ptr<Array> open_matrix(const std::string& path, std::unique_ptr<Byte
   throw DataError("it is not {}", VectorFile::kKinds);
 }
 
-Slices open_slices(const std::string& path, const VectorFile::Options& options) {
+Slices open_slices(const std::string& path, const VectorFile::Options& options,
+                   std::string& header_hash) {
   auto bytes = std::make_unique<FileBytes>(path);
   return with_context(path, [&] {
     auto array = open_matrix(path, std::move(bytes), options);
+    header_hash = array->header_hash;
     const size_t rank = array->shape.size();
     if (rank == 0 || rank > 2) {
       throw DataError("its shape is ({}), but it must be a matrix of vectors; {}",
@@ -78,7 +80,7 @@ Slices open_slices(const std::string& path, const VectorFile::Options& options) 
 }  // namespace
 
 VectorFile::VectorFile(const std::string& path, const Options& options)
-    : path_(path), slices_(open_slices(path, options)) {}
+    : path_(path), slices_(open_slices(path, options, header_hash_)) {}
 
 void VectorFile::read(size_t first, View out) {
   with_context(path_, [&] { slices_.read(first, out.rows, out.data); });

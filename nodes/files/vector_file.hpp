@@ -24,6 +24,8 @@ class VectorFile {
 
   size_t count() const { return slices_.count(); }
   size_t dimension() const { return slices_.length(); }
+  /// Of the last line that `header_lines` skipped in a CSV file, if any.
+  const std::string& header_hash() const { return header_hash_; }
   /// Fills `out` with the vectors from `first` on.
   void read(size_t first, View out);
   /// All of them, which must be finite.
@@ -33,6 +35,7 @@ class VectorFile {
 
  private:
   std::string path_;
+  std::string header_hash_;
   Slices slices_;
 };
 

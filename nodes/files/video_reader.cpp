@@ -64,6 +64,17 @@ bool has_luma_plane(const AVFrame& frame, const AVPixFmtDescriptor& format) {
          std::ranges::count(kSpaces, frame.colorspace) > 0;
 }
 
+/// Whether each of the stream's packets gives one frame. In other codecs some give none, and each
+/// field of an interlaced frame may have a packet of its own.
+bool has_packet_per_frame(const AVCodecParameters& codec) {
+  constexpr std::array kCodecs{AV_CODEC_ID_H264, AV_CODEC_ID_HEVC, AV_CODEC_ID_VP9, AV_CODEC_ID_AV1,
+                               AV_CODEC_ID_MPEG2VIDEO};
+  const AVCodecDescriptor* traits = avcodec_descriptor_get(codec.codec_id);
+  if (traits != nullptr && (traits->props & AV_CODEC_PROP_INTRA_ONLY) != 0) return true;
+  return std::ranges::count(kCodecs, codec.codec_id) > 0 &&
+         (codec.field_order == AV_FIELD_PROGRESSIVE || codec.field_order == AV_FIELD_UNKNOWN);
+}
+
 class VideoReader final : public FrameReader {
  public:
   explicit VideoReader(const std::string& path) {
@@ -111,12 +122,51 @@ class VideoReader final : public FrameReader {
         feed();
         continue;
       }
+      // Frames that are shown before the key frame lack their references after a skip.
+      if (status >= 0 && frame_->pts != AV_NOPTS_VALUE && frame_->pts < first_time_) continue;
+      if (status >= 0) first_time_ = AV_NOPTS_VALUE;
       const bool damaged =
           frame_->decode_error_flags != 0 || (frame_->flags & AV_FRAME_FLAG_CORRUPT) != 0;
       checked(damaged ? AVERROR_INVALIDDATA : status, kDamaged);
       ++decoded_;
     }
     return true;
+  }
+
+  VideoIndex scan() override {
+    // Codecs move a frame by no more than this from its place in the order of the packets.
+    constexpr std::uint64_t kMostReordering = 32;
+    VideoIndex index;
+    std::vector<std::int64_t> times;
+    std::vector<std::int64_t> key_times;
+    while (read_packet() >= 0) {
+      if ((packet_->flags & AV_PKT_FLAG_DISCARD) != 0) continue;
+      times.push_back(packet_->pts);
+      if ((packet_->flags & AV_PKT_FLAG_KEY) == 0) continue;
+      index.keys.push_back({times.size() - 1, packets_ - 1});
+      key_times.push_back(packet_->pts);
+    }
+    index.frames = times.size();
+    std::ranges::sort(times);
+    bool exact = has_packet_per_frame(*stream_->codecpar) && !index.keys.empty() &&
+                 index.keys[0].frame == 0 && times[0] != AV_NOPTS_VALUE &&
+                 std::ranges::adjacent_find(times) == times.end();
+    for (size_t k = 0; exact && k < index.keys.size(); ++k) {
+      const std::uint64_t shown = std::ranges::lower_bound(times, key_times[k]) - times.begin();
+      const std::uint64_t stored = std::exchange(index.keys[k].frame, shown);
+      exact = k == 0 ? shown == 0 : shown >= stored && shown <= stored + kMostReordering;
+    }
+    if (!exact) index.keys.clear();
+    return index;
+  }
+
+  void skip_to(VideoIndex::KeyFrame key) override {
+    if (key.packet <= packets_ || key.frame < decoded_) return;
+    while (packets_ <= key.packet) checked(read_packet(), kDamaged);
+    avcodec_flush_buffers(decoder_.get());
+    first_time_ = packet_->pts;
+    decoded_ = key.frame;
+    send_packet();
   }
 
   Frame frame(std::uint64_t /*index*/, bool color) override {
@@ -128,8 +178,11 @@ class VideoReader final : public FrameReader {
     const auto turned = [this](const cv::Mat& picture) {
       return orientation_ == 1 ? picture : upright(picture.clone(), orientation_);
     };
-    if (color || !has_luma_plane(*frame_, format))
-      return frame_of(turned(bgr(format, full_range)), color);
+    if (color || !has_luma_plane(*frame_, format)) {
+      Frame converted = frame_of(turned(bgr(format, full_range)), color);
+      converted.origin.white = 1;  // Any depth has been scaled to fill the range.
+      return converted;
+    }
     const cv::Mat luma(frame_->height, frame_->width, CV_8U, frame_->data[0], frame_->linesize[0]);
     return full_range ? frame_of(turned(luma), false) : from_limited_range(turned(luma));
   }
@@ -137,8 +190,8 @@ class VideoReader final : public FrameReader {
  private:
   static constexpr std::string_view kDamaged = "the video is damaged or cut short";
 
-  /// Gives the decoder the stream's next packet, or tells it that there is none.
-  void feed() {
+  /// Reads the stream's next packet, and returns libav's status.
+  int read_packet() {
     int status = 0;
     ended_prematurely = false;
     do {
@@ -146,14 +199,27 @@ class VideoReader final : public FrameReader {
       status = av_read_frame(format_.get(), packet_.get());
     } while (status >= 0 && packet_->stream_index != stream_->index);
     cut_ |= ended_prematurely;
+    packets_ += status >= 0 ? 1 : 0;
+    return status;
+  }
+
+  void send_packet() {
+    bytes_read_ = packet_->pos + packet_->size;
+    if ((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0) checked(AVERROR_INVALIDDATA, kDamaged);
+    const int status = avcodec_send_packet(decoder_.get(), packet_.get());
+    if (packet_->pts >= first_time_) checked(status, kDamaged);
+  }
+
+  /// Gives the decoder the stream's next packet, or tells it that there is none.
+  void feed() {
+    const int status = read_packet();
     if (status == AVERROR_EOF) {
       if (is_cut()) throw DataError("the video is cut short");
       checked(avcodec_send_packet(decoder_.get(), nullptr), kDamaged);
       return;
     }
-    bytes_read_ = packet_->pos + packet_->size;
-    checked((packet_->flags & AV_PKT_FLAG_CORRUPT) != 0 ? AVERROR_INVALIDDATA : status, kDamaged);
-    checked(avcodec_send_packet(decoder_.get(), packet_.get()), kDamaged);
+    checked(status, kDamaged);
+    send_packet();
   }
 
   /// Most containers end without an error where they are cut, so each needs a look of its own.
@@ -222,6 +288,9 @@ class VideoReader final : public FrameReader {
   AVStream* stream_ = nullptr;
   int orientation_ = 1;
   std::uint64_t decoded_ = 0;
+  std::uint64_t packets_ = 0;
+  /// After a skip, the time of the key frame until it has come out; otherwise the earliest of all.
+  std::int64_t first_time_ = AV_NOPTS_VALUE;
   std::int64_t bytes_read_ = 0;
   bool cut_ = false;
   cv::Mat clipped_;

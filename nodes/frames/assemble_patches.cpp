@@ -90,7 +90,8 @@ class AssemblePatches final : public Stateful {
                  .file = last.file,
                  .label = last.label,
                  .clip = last.clip,
-                 .turn = last.turn}};
+                 .turn = last.turn,
+                 .white = last.white}};
     float* value = frame.pixels.data();
     for (const float rows : down) {
       for (const float columns : across) {

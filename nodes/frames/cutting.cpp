@@ -14,6 +14,7 @@ void describe_cut(Setup& setup, std::vector<size_t> shape, size_t dimension, dou
   setup.output.dimension = dimension;
   setup.output.cut_by = setup.step.type;
   setup.output.mixed_by.clear();
+  setup.output.even = setup.input.even && per_frame == 1;
   setup.output.multiply_items(per_frame);
 }
 

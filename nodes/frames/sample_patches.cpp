@@ -102,6 +102,7 @@ class MoviePatches final : public Stateful {
  public:
   explicit MoviePatches(Setup& setup) : sampler_(setup) {
     setup.spread = Spread::deals;  // Each rank needs all frames, and draws from its own windows.
+    setup.consecutive = sampler_.depth();
     if (setup.input.mixed_by.empty()) return;
     throw ConfigError(R"(space-time patches need frames in order, but "{}" gives them at random)",
                       setup.input.mixed_by);
@@ -137,7 +138,8 @@ class MoviePatches final : public Stateful {
   void finish() override {
     if (longest_ == 0 || longest_ == sampler_.depth()) return;
     throw DataError(
-        "\"frames\" is {}, but the longest movie or stack has {}; if the files are the frames of "
+        "\"frames\" is {}, but the longest shot of a movie or stack has {}; if the files are the "
+        "frames of "
         "one "
         "movie, set \"one_movie\" on the source",
         sampler_.depth(), longest_);
@@ -148,7 +150,7 @@ class MoviePatches final : public Stateful {
     archive("variances", variances_);
     archive("longest", longest_);
     archive("position", position_);
-    if (archive.since_format(3)) archive("windows", windows_);
+    archive("windows", windows_);
   }
 
  private:
@@ -176,7 +178,7 @@ NodeType sample_patches_type() {
                      .with_default(4),
                  Param::integer("frames", 1, 4096,
                                 "More than 1 gives space-time patches, from consecutive frames of "
-                                "one movie or stack.")
+                                "one shot of a movie or stack.")
                      .with_default(1)},
       .create = [](Setup& setup) {
         return setup.params().integer("frames") > 1 ? construct<MoviePatches>(setup)

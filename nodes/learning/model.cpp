@@ -31,7 +31,7 @@ void read_description(const Json& json, Model& model) {
                     kFormatVersion);
   }
   if (json.at("atoms") != model.atoms.shape(0) || json.at("dimension") != model.atoms.shape(1)) {
-    throw DataError("it describes {} atoms of {} values, but dictionary.npy has {} of {}",
+    throw DataError("it describes {} atoms of {} values, but the dictionary beside it has {} of {}",
                     json_text(json["atoms"]), json_text(json["dimension"]), model.atoms.shape(0),
                     model.atoms.shape(1));
   }
@@ -42,6 +42,8 @@ void read_description(const Json& json, Model& model) {
   model.group_size = whole("group_size", 1);
   model.counts = {whole("samples_seen", 0), whole("batches_seen", 0)};
   model.scale = std::get<double>(read_value(Param::positive("scale", ""), json.at("scale"), {}));
+  // A subspace model's scale is its λ, which its coder's parameters give too.
+  if (json.at("learner") != "llc_update") model.scale.reset();
   if (json.contains("rate"))
     model.continuation.rate =
         std::get<double>(read_value(Param::positive("rate", ""), json["rate"], {}));
@@ -55,6 +57,12 @@ void read_description(const Json& json, Model& model) {
     if (item.value().is_string())
       model.coder.params.set(item.key(), item.value().get<std::string>());
   }
+}
+
+/// Whether a matrix is a learner's own dictionary, beside its description.
+bool is_described(const fs::path& matrix, const fs::path& description) {
+  return matrix.stem() == "dictionary" && fs::is_regular_file(description) &&
+         read_file(description).find(R"("learner")") != std::string::npos;
 }
 
 }  // namespace
@@ -99,12 +107,11 @@ void write_model(const fs::path& folder, const Dictionary& dictionary, const Rec
 
 Model read_model(const fs::path& path, const VectorFile::Options& options) {
   Model model;
-  if (!fs::is_directory(path)) {
-    model.atoms = read_atoms(path, options);
-    return model;
-  }
-  model.atoms = read_atoms(path / "dictionary.npy", {});
-  const fs::path file = path / "model.json";
+  const bool whole = fs::is_directory(path) || path.filename() == "model.json";
+  const fs::path folder = fs::is_directory(path) ? path : path.parent_path();
+  const fs::path file = folder / "model.json";
+  model.atoms = whole ? read_atoms(folder / "dictionary.npy", {}) : read_atoms(path, options);
+  if (!whole && !is_described(path, file)) return model;
   const std::string text = read_file(file);
   try {
     read_description(parse_json(text), model);

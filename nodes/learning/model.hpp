@@ -47,7 +47,8 @@ struct Model {
   Continuation continuation;
 };
 
-/// Reads a learner's output folder or a matrix.
+/// Reads a matrix, or a learner's output folder. Its dictionary or `model.json` stands for the
+/// folder.
 Model read_model(const std::filesystem::path& path, const VectorFile::Options& options = {});
 
 }  // namespace sparseflow

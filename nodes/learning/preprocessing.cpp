@@ -15,7 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const std::set<std::string> kSelection{"start", "step", "count", "repeat", "order", "skip_bad"};
+/// What held for the training files alone. `header_hash` stands in for `header_lines`.
+const std::set<std::string> kSelection{"start", "step",  "count",    "repeat",
+                                       "total", "order", "skip_bad", "header_lines"};
 const std::set<std::string> kHowToRun{"input", "dictionary", "validate", "validate_every",
                                       "lag",   "device",     "solver"};
 const std::set<std::string> kNotDecisive{"batch", "fit", "from"};
@@ -24,7 +26,8 @@ const std::set<std::string> kNotDecisive{"batch", "fit", "from"};
 std::string phrase(const Json& step) {
   const std::string type = step.at("type");
   Json parameters = decisive_parameters(step.at("parameters"));
-  if (makes_training_set(type) || type == "crop" || type == "load_vectors") return "";
+  if (makes_training_set(type) || type == "crop" || type == "remove_bars" || type == "load_vectors")
+    return "";
   if (type == "load_frames") return parameters.value("color", false) ? "color" : "";
   if (type == "sample_patches" || type == "tile_patches")
     return "patches of size " + json_text(parameters.at("size"));
@@ -148,6 +151,8 @@ void write_encode_config(const fs::path& folder, std::span<const Step> upstream,
   nodes[learner] = saved_dictionary(".");
   Json coder = node_json(encoder, kHowToRun);
   coder["dictionary"] = learner;
+  // Rough codes were for learning only.
+  if (coder.value("tolerance", 0.0) > kExactTolerance) coder.erase("tolerance");
   add(upstream.back().name, coder);
   std::string sink = "encoded";
   while (nodes.contains(sink)) sink += '_';

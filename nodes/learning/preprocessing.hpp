@@ -7,6 +7,9 @@
 
 namespace sparseflow {
 
+/// The tolerance of `subspace_infer` outside a learning loop.
+constexpr double kExactTolerance = 1e-3;
+
 /// A node's name, type and parameters.
 Json step_json(const Step& step);
 /// The same for each node above `vectors`, with a hash of each fitted transform that is known.

@@ -1,6 +1,7 @@
 #include "nodes/builtin.hpp"
 #include "nodes/learning/model.hpp"
 #include "nodes/learning/preprocessing.hpp"
+#include "nodes/learning/residuals.hpp"
 #include "nodes/llc/local_coder.hpp"
 #include "nodes/numeric/kernels.hpp"
 
@@ -10,12 +11,10 @@ namespace {
 /// Adds each sample's error, and the figures of `llc_figures`.
 Coder::Result measured(SparseRows codes, const Vectors& batch, const Dictionary& dictionary) {
   Coder::Result result;
-  std::vector<float> residual(batch.values.shape(1));
+  result.codes.residuals = residuals_of(batch.values, dictionary.atoms, codes);
   double total = 0;
   for (size_t i = 0; i < batch.size(); ++i) {
-    subtract_rows(row(batch.values, i), dictionary.atoms, codes.columns_of(i), codes.values_of(i),
-                  residual);
-    const double square = squared_length(residual);
+    const double square = squared_length(row(result.codes.residuals, i));
     total += square;
     result.codes.errors.push_back(static_cast<float>(std::sqrt(square)));
   }
@@ -42,20 +41,31 @@ void describe(Setup& setup, double per_dictionary, double per_block) {
 class LlcInfer final : public Coder {
  public:
   explicit LlcInfer(Setup& setup)
-      : sigma_(setup.params().number("sigma")), lambda_(setup.params().number("lambda")) {
-    describe(setup, 4, 8);
+      : sigma_(setup.params().number("sigma")),
+        lambda_(setup.params().number("lambda")),
+        rough_(setup.learner_reads && !setup.dictionary.needs_exact_codes) {
+    describe(setup, 6, 8);
   }
 
   Encode bind(const DictionaryPtr& dictionary) const override {
-    const auto coder = std::make_shared<llc::LocalCoder>(dictionary, sigma_, lambda_);
+    return bind_with(dictionary, rough_ ? llc::kRoughCodes : llc::kExactCodes);
+  }
+
+  Encode bind_exactly(const DictionaryPtr& dictionary) const override {
+    return bind_with(dictionary, llc::kExactCodes);
+  }
+
+ private:
+  Encode bind_with(const DictionaryPtr& dictionary, float tolerance) const {
+    const auto coder = std::make_shared<llc::LocalCoder>(dictionary, sigma_, lambda_, tolerance);
     return [coder, dictionary](const Vectors& batch) {
       return measured(coder->code(batch.values), batch, *dictionary);
     };
   }
 
- private:
   double sigma_;
   double lambda_;
+  bool rough_;
 };
 
 class LlcEncode final : public Coder {
@@ -95,11 +105,13 @@ NodeType llc_infer_type() {
       .inputs = {Kind::vectors},
       .output = Kind::codes,
       .needs_dictionary = true,
-      .params = {Param::positive("sigma",
-                                 "The distance over which a word's penalty grows by a factor of e.")
-                     .with_default(1.0),
-                 Param::positive("lambda", "The weight of the penalty.").with_default(0.01),
-                 batch_param(), lag_param(), validate_param(), validate_every_param()},
+      .params =
+          {Param::positive("sigma",
+                           "The distance over which a word's penalty grows by a factor of e.")
+               .with_default(1.0)
+               .inherited(),
+           Param::positive("lambda", "The weight of the penalty.").with_default(0.01).inherited(),
+           batch_param(), lag_param(), validate_param(), validate_every_param()},
       .figures = figures,
       .create = construct<LlcInfer>};
 }
@@ -110,9 +122,10 @@ NodeType llc_encode_type() {
           .inputs = {Kind::vectors},
           .output = Kind::codes,
           .needs_dictionary = true,
-          .params = {Param::integer("neighbors", 1, kMaxAtoms, "Words in a code.").with_default(5),
+          .params = {Param::integer("neighbors", 1, kMaxAtoms, "Words in a code.")
+                         .with_default(static_cast<std::int64_t>(llc::kUsualNeighbors)),
                      Param::positive("beta", "The ridge, as a share of the covariance's trace.")
-                         .with_default(1e-4),
+                         .with_default(llc::kUsualBeta),
                      batch_param()},
           .figures = llc_figures(),
           .create = construct<LlcEncode>};

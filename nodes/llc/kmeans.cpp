@@ -126,6 +126,63 @@ void move_to_means(ConstView samples, const std::vector<std::uint32_t>& owners, 
   }
 }
 
+/// Lloyd's iterations cannot take a centre from one cluster to another. So where a new centre would
+/// save more than the loss of another would cost, this moves that one. Returns whether any moved.
+bool relocate(ConstView samples, ViewOf<const std::uint32_t> candidates,
+              const std::vector<std::uint32_t>& owners, Matrix& centres, Random& random) {
+  const size_t count = centres.shape(0);
+  if (candidates.cols < 2) return false;
+  std::vector<double> errors(samples.rows);
+  std::vector<std::pair<double, std::uint32_t>> seconds(samples.rows, {INFINITY, 0});
+  for_blocks(samples.rows, 1024, [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) {
+      for (const std::uint32_t centre : candidates.row(i)) {
+        const double distance = squared_distance(samples.row(i), row(centres, centre));
+        if (centre == owners[i]) errors[i] = distance;
+        if (centre != owners[i]) seconds[i] = std::min(seconds[i], {distance, centre});
+      }
+    }
+  });
+
+  // Each cluster proposes one of its samples, drawn by its squared distance as in k-means++.
+  std::vector<double> costs(count);
+  std::vector<double> totals(count);
+  std::vector<size_t> proposals(count);
+  std::vector<std::vector<std::uint32_t>> heirs(count);
+  for (size_t i = 0; i < samples.rows; ++i) {
+    costs[owners[i]] += seconds[i].first - errors[i];
+    heirs[owners[i]].push_back(seconds[i].second);
+    totals[owners[i]] += errors[i];
+    if (random.uniform() * totals[owners[i]] < errors[i]) proposals[owners[i]] = i;
+  }
+  std::vector<double> gains(count);
+  for (size_t i = 0; i < samples.rows; ++i) {
+    const double distance = squared_distance(samples.row(i), samples.row(proposals[owners[i]]));
+    gains[owners[i]] += std::max(0.0, errors[i] - distance);
+  }
+
+  std::vector<std::uint32_t> by_cost(count);
+  std::iota(by_cost.begin(), by_cost.end(), 0);
+  std::vector<std::uint32_t> by_gain = by_cost;
+  std::ranges::stable_sort(by_cost, {}, [&](size_t k) { return costs[k]; });
+  std::ranges::stable_sort(by_gain, std::greater(), [&](size_t k) { return gains[k]; });
+  // A centre that inherits another's samples, or whose cluster is split, stays where it is.
+  std::vector<bool> stays(count);
+  std::vector<bool> moved(count);
+  auto best = by_gain.begin();
+  for (const std::uint32_t spare : by_cost) {
+    while (best != by_gain.end() && moved[*best]) ++best;
+    if (best == by_gain.end() || gains[*best] <= std::max(0.0, costs[spare])) break;
+    if (stays[spare] || spare == *best ||
+        std::ranges::any_of(heirs[spare], [&](size_t heir) { return moved[heir]; }))
+      continue;
+    std::ranges::copy(samples.row(proposals[*best]), row(centres, spare).begin());
+    moved[spare] = stays[*best++] = true;
+    for (const std::uint32_t heir : heirs[spare]) stays[heir] = true;
+  }
+  return std::count(moved.begin(), moved.end(), true) > 0;
+}
+
 }  // namespace
 
 Matrix kmeans(ConstView samples, size_t count, double spare_length, Random random) {
@@ -137,12 +194,15 @@ Matrix kmeans(ConstView samples, size_t count, double spare_length, Random rando
   // The centres move less and less, so each search lasts for one iteration more than the last.
   for (int lasts = 1; lasts <= kMaxSearches; ++lasts) {
     const auto candidates = NeighborSearch(centres).nearest(samples, std::min(kCandidates, count));
-    for (int iteration = 0; iteration < lasts; ++iteration) {
-      const bool settled = assign(samples, centres, candidates, owners) * kSettled < samples.rows;
+    bool settled = false;
+    int iterations = 0;
+    for (; iterations < lasts && !settled; ++iterations) {
+      settled = assign(samples, centres, candidates, owners) * kSettled < samples.rows;
       move_to_means(samples, owners, centres);
-      if (settled && iteration == 0) return centres;
-      if (settled) break;
     }
+    const bool moved =
+        lasts < kMaxSearches && relocate(samples, candidates, owners, centres, random);
+    if (settled && iterations == 1 && !moved) break;
   }
   return centres;
 }

@@ -14,8 +14,6 @@ namespace {
 
 constexpr size_t kBlock = 128;
 constexpr float kSupportCut = 0.01F;
-/// The length of the error that conjugate gradients may leave in a code, whose weights sum to 1.
-constexpr float kCodeTolerance = 1e-5F;
 /// The first solve's condition number is 1 / min d. Past this it is solved directly.
 constexpr float kLeastLocality = 0.02F;
 /// The refit's condition number is at most 1 + 1 / λ. Below this it is solved directly.
@@ -40,15 +38,18 @@ void project(std::span<const float> in, std::span<const std::uint32_t> support,
 
 }  // namespace
 
-LocalCoder::LocalCoder(DictionaryPtr dictionary, double sigma, double lambda)
+LocalCoder::LocalCoder(DictionaryPtr dictionary, double sigma, double lambda, float tolerance)
     : dictionary_(std::move(dictionary)),
       words_(dictionary_->atoms),
       lambda_(lambda),
+      tolerance_(tolerance),
       sigma_(sigma * dictionary_->scale / words_.unit()),
       penalty_(lambda * std::pow(dictionary_->scale / words_.unit(), 2)),
-      ridge_(zeros(0, 0)) {
+      rows_(words_.points()),
+      columns_(transposed(words_.points())) {
   // Rounding in the ridge map grows as the root of trace / penalty.
-  if (penalty_ > 1e-8 * words_.points().shape(0)) ridge_ = ridge_map(words_.points(), penalty_);
+  if (penalty_ > 1e-8 * words_.points().shape(0))
+    ridge_.emplace(ridge_map(words_.points(), penalty_));
 }
 
 SparseRows LocalCoder::code(ConstView samples) const {
@@ -90,12 +91,12 @@ Matrix LocalCoder::local_codes(ConstView samples, const Matrix& centred,
     const float largest = std::ranges::max(d);
     for (float& value : d) value = std::exp((value - largest) * decay);
     const float least = std::ranges::min(d);
-    tolerances[i] = least < kLeastLocality ? INFINITY : kCodeTolerance * least;
+    tolerances[i] = least < kLeastLocality ? INFINITY : tolerance_ * least;
   }
 
   Matrix codes = uninitialized(count, words);
-  if (ridge_.size() > 0) {
-    multiply(centred, transposed(ridge_), codes);
+  if (ridge_) {
+    ridge_->multiply(centred, codes);
     Matrix residuals = uninitialized(count, words);
     for (size_t i = 0; i < count; ++i) set_sum(row(codes, i), 1);
     for (size_t k = 0; k < codes.size(); ++k) {
@@ -104,8 +105,8 @@ Matrix LocalCoder::local_codes(ConstView samples, const Matrix& centred,
     Matrix image = Matrix::from_shape(centred.shape());
     const RowSystems systems{[&](const Matrix& in, Matrix& out) {
                                out = in;
-                               multiply(in, words_.points(), image);
-                               multiply(image, transposed(ridge_), out, -1, 1);
+                               columns_.multiply(in, image);
+                               ridge_->multiply(image, out, -1, true);
                                for (size_t i = 0; i < count; ++i) set_sum(row(out, i), 0);
                              },
                              [&](const Matrix& in, const Matrix& known, Matrix& out) {
@@ -137,7 +138,7 @@ void LocalCoder::refit(ConstView samples, const Matrix& centred, const Matrix& d
   const size_t count = samples.rows;
   Matrix dense = zeros(count, distances.shape(1));
   std::vector<bool> solved(count);
-  std::vector<float> tolerances(count, kCodeTolerance);
+  std::vector<float> tolerances(count, tolerance_);
   if (lambda_ >= kLeastIterativeLambda) {
     std::vector<float> inverse_ridges(count);
     for (size_t i = 0; i < count; ++i) {
@@ -156,18 +157,18 @@ void LocalCoder::refit(ConstView samples, const Matrix& centred, const Matrix& d
     Matrix image = centred;
     Matrix raw = Matrix::from_shape(dense.shape());
     const auto correlate = [&](Matrix& out) {
-      multiply(image, transposed(words_.points()), raw);
+      rows_.multiply(image, raw);
       for (size_t i = 0; i < count; ++i) {
         scale(inverse_ridges[i], row(raw, i));
         project(row(raw, i), codes.columns_of(i), row(out, i));
       }
     };
     Matrix residuals = Matrix::from_shape(dense.shape());
-    multiply(dense, words_.points(), image, -1, 1);
+    columns_.multiply(dense, image, -1, true);
     correlate(residuals);
     const RowSystems systems{[](const Matrix& in, Matrix& out) { out = in; },
                              [&](const Matrix& in, const Matrix& /*known*/, Matrix& out) {
-                               multiply(in, words_.points(), image);
+                               columns_.multiply(in, image);
                                correlate(out);
                                add_scaled(1, {in.data(), in.size()}, {out.data(), out.size()});
                              }};

@@ -1,9 +1,20 @@
 #pragma once
 
+#include <optional>
+
 #include "nodes/llc/neighbors.hpp"
 #include "pipeline/items.hpp"
 
 namespace sparseflow::llc {
+
+/// The defaults of `llc_encode`.
+constexpr size_t kUsualNeighbors = 5;
+constexpr double kUsualBeta = 1e-4;
+
+/// The length of the error that conjugate gradients may leave in a code, whose weights sum to 1.
+constexpr float kExactCodes = 1e-5F;
+/// The same for codes that a codebook learns from just as well.
+constexpr float kRoughCodes = 0.05F;
 
 /// The two solves of the codebook optimisation in Wang et al. 2010, algorithm 4.1. The first finds
 /// the locality-constrained code; the second refits the sample on the words whose weight in that
@@ -14,7 +25,7 @@ namespace sparseflow::llc {
 class LocalCoder {
  public:
   /// `sigma` and `lambda` apply to samples divided by the dictionary's scale.
-  LocalCoder(DictionaryPtr dictionary, double sigma, double lambda);
+  LocalCoder(DictionaryPtr dictionary, double sigma, double lambda, float tolerance = kExactCodes);
 
   SparseRows code(ConstView samples) const;
 
@@ -27,10 +38,13 @@ class LocalCoder {
   DictionaryPtr dictionary_;
   CentredPoints words_;
   double lambda_;
+  float tolerance_;
   double sigma_;    ///< In the units of words_.
   double penalty_;  ///< The first solve's λ in those units.
   /// (B Bᵀ + penalty I)⁻¹ B for the centred words B. Empty if float32 could not use it.
-  Matrix ridge_;
+  std::optional<PackedRows> ridge_;
+  PackedRows rows_;     ///< B, for its products with residuals.
+  PackedRows columns_;  ///< Bᵀ, for its products with codes.
 };
 
 /// Approximated LLC (section 3 of the paper): an affine fit on each sample's nearest words, with a

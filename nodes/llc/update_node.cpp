@@ -2,145 +2,129 @@
 
 #include "nodes/builtin.hpp"
 #include "nodes/learning/learner_base.hpp"
-#include "nodes/llc/kmeans.hpp"
-#include "nodes/llc/neighbors.hpp"
-#include "nodes/numeric/kernels.hpp"
+#include "nodes/llc/learner.hpp"
+#include "nodes/llc/local_coder.hpp"
 
 namespace sparseflow {
 namespace {
 
 constexpr size_t kStartSamplesPerAtom = 40;
-
-/// Data whose spread is under this share of their length count as far from the origin.
-constexpr double kLeastSpread = 0.4;
 /// A batch teaches something if at least one in this many of its non-zero samples has a code.
 constexpr size_t kCodedOneIn = 20;
-
-/// The ball that holds the words.
-struct Ball {
-  double radius = 1;
-  std::vector<float> centre{};  ///< Empty for the origin.
-};
-
-/// Its radius is the RMS length of the non-zero samples, snapped to 1 when within 1%. Other samples
-/// that lie far from the origin are measured from their mean.
-Ball typical_ball(ConstView samples) {
-  std::vector<std::span<const float>> filled;
-  std::vector<double> sums(samples.cols);
-  double squares = 0;
-  for (size_t i = 0; i < samples.rows; ++i) {
-    const double square = squared_length(samples.row(i));
-    if (square == 0) continue;
-    squares += square;
-    std::ranges::transform(filled.emplace_back(samples.row(i)), sums, sums.begin(), std::plus());
-  }
-  const auto count = static_cast<double>(filled.size());
-  const double length = filled.empty() ? 1 : std::sqrt(squares / count);
-  if (std::abs(length - 1) <= 0.01) return {};
-
-  Ball around_mean{0, std::vector<float>(samples.cols)};
-  std::ranges::transform(sums, around_mean.centre.begin(), [&](double sum) { return sum / count; });
-  squares = 0;
-  for (const auto sample : filled) squares += llc::squared_distance(sample, around_mean.centre);
-  around_mean.radius = std::sqrt(squares / count);
-  return around_mean.radius > 0 && around_mean.radius < kLeastSpread * length ? around_mean
-                                                                              : Ball{length};
-}
+/// A codebook needs about this many samples, in no more than these many batches.
+constexpr double kNeededSamples = 20000;
+constexpr double kMostNeededBatches = 400;
+/// The samples that stand for a whole stream, unless k-means needs more.
+constexpr size_t kMemory = 32768;
 
 class LlcUpdate final : public LearnerBase {
  public:
   explicit LlcUpdate(Setup& setup)
       : LearnerBase(setup, "kmeans", 1024),
-        project_(setup.params().flag("project")),
-        start_samples_(setup.params().resolve("init_samples", kStartSamplesPerAtom * atoms())),
-        most_samples_(setup.params().integer_or("samples", Param::kUnbounded)),
-        first_sample_(counts().samples),
+        first_samples_(setup.params().has("init_samples")),
+        kmeans_samples_(setup.params().integer_or("init_samples", kStartSamplesPerAtom * atoms())),
+        most_samples_(setup.params().integer_or("samples", UINT64_MAX)),
+        strictly_online_(setup.params().integer_or("replay", 1) == 0),
         coder_(setup.upstream.back().params),
-        random_(setup.random) {
-    if (!init() && start_samples_ < atoms()) {
+        learner_({atoms(), dimension(), setup.params().flag("project"), !strictly_online_},
+                 setup.random) {
+    if (!init() && kmeans_samples_ < atoms()) {
       throw ConfigError(R"("init_samples" is {}, but k-means needs at least the {} of "atoms")",
-                        start_samples_, atoms());
+                        kmeans_samples_, atoms());
     }
+    if (limited() && setup.params().integer_or("replay", 0) > 0)
+      throw ConfigError(R"("samples" ends the learning, so "replay" cannot add to it)");
     Step encoder{"", "llc_encode", {}};
-    if (atoms() < 5) encoder.params.resolve("neighbors", atoms());
-    describe(setup, 1, encoder);
-    if (setup.params().has("samples")) setup.output.items = std::fmin(input().items, most_samples_);
-    setup.memory.state = sizeof(float) * static_cast<double>(atoms()) * dimension();
+    if (atoms() < llc::kUsualNeighbors) encoder.params.resolve("neighbors", atoms());
+    const bool needs_scale = setup.params().flag("project") && !(init() && init()->scale);
+    const size_t memory = std::max(kMemory, kStartSamplesPerAtom * atoms());
+    describe(setup, 1, encoder,
+             {.start_samples = !init() || needs_scale ? kmeans_samples_ : 1,
+              .least_start = init() ? 1 : atoms(),
+              .first_samples = first_samples_,
+              .memory = std::min(memory, most_samples_),
+              .reviewed = kStartSamplesPerAtom * atoms(),
+              .least = std::min(kNeededSamples, kMostNeededBatches * coder_.integer("batch")),
+              .closing = static_cast<double>(memory),
+              .replays = !limited(),
+              .most_samples = most_samples_});
+    setup.output.needs_exact_codes = strictly_online_;
+    if (limited()) setup.output.items = std::fmin(input().items, most_samples_);
+    const double words = sizeof(float) * static_cast<double>(atoms()) * dimension();
+    setup.memory.state = 3 * words;
+    setup.memory.fixed = words * (lag() + 1.0);
   }
 
-  size_t start_samples() const override {
-    const bool needs_scale = project_ && !(init() && init()->scale);
-    return !init() || needs_scale ? start_samples_ : 1;
+  Figures learn(const Codes& batch) override {
+    const size_t left = most_samples_ - own_samples();
+    if (left == 0) return idle_figures();
+    if (left >= batch.samples->size()) return LearnerBase::learn(batch);
+    return LearnerBase::learn(*std::get<CodesPtr>(first_items(share(batch), left)));
   }
 
-  void start(const Vectors& samples) override {
-    const Ball typical = typical_ball(samples.values);
-    if (project_)
-      ball_ = init() && init()->scale ? Ball{init()->scale.value_or(1), init()->continuation.centre}
-                                      : typical;
-    if (!init() && samples.size() < atoms()) {
+  bool satisfied() const override { return own_samples() == most_samples_; }
+
+  void finish() override {
+    if (most_samples_ > 0) LearnerBase::finish();
+    learner_.finish();
+  }
+
+  std::vector<Finding> take_findings() override {
+    const std::optional<double> at_start = learner_.start_error();
+    if (!at_start) return {};
+    return {{"neighbor_error", learner_.error()}, {"start_neighbor_error", *at_start}};
+  }
+
+  DictionaryPtr dictionary() const override { return learner_.dictionary(); }
+
+  void persist(Archive& archive) override {
+    LearnerBase::persist(archive);
+    learner_.persist(archive, counts().samples);
+  }
+
+ private:
+  bool limited() const { return most_samples_ != UINT64_MAX; }
+
+  void begin(const Vectors& samples) override {
+    if (const std::optional<Model>& model = init()) {
+      std::optional<llc::Ball> ball;
+      if (model->scale) ball = {*model->scale, model->continuation.centre};
+      return learner_.start(model->atoms, ball, model->counts.samples, samples.values);
+    }
+    if (samples.size() < atoms()) {
       throw DataError(
           "k-means needs at least as many vectors as the {} atoms, but the stream has {}", atoms(),
           samples.size());
     }
-    words_ = init() ? init()->atoms : llc::kmeans(samples.values, atoms(), typical.radius, random_);
-    if (most_samples_ == 0) return;
-    for (size_t j = 0; j < atoms(); ++j) clip(j, squared_length(row(words_, j)));
+    learner_.start(samples.values);
   }
 
-  Figures learn(const Codes& batch) override {
-    const size_t left = most_samples_ - (counts().samples - first_sample_);
-    if (left == 0) return {0};
-    if (left >= batch.samples->size()) return take_steps(batch);
-    return take_steps(*std::get<CodesPtr>(first_items(share(batch), left)));
+  // With a limit, the last batch may have to be cut before it is summed.
+  size_t own_summary_size() const override { return limited() ? 0 : learner_.summary_size(); }
+  void own_summarize(const Codes& batch, std::span<float> sums) const override {
+    learner_.summarize(batch, sums);
   }
 
-  bool satisfied() const override { return counts().samples - first_sample_ == most_samples_; }
-
-  void finish() override {
-    if (most_samples_ > 0) LearnerBase::finish();
+  Lesson take_step(const Codes& batch, size_t samples, size_t filled, std::span<const float> sums,
+                   double level) override {
+    std::vector<float> own(sums.empty() ? learner_.summary_size() : 0);
+    if (sums.empty()) learner_.summarize(batch, own);
+    const auto report = learner_.update(samples, filled, sums.empty() ? own : sums, level);
+    return {{report.moved / static_cast<double>(samples)},
+            report.coded > 0 && kCodedOneIn * report.coded >= filled};
   }
 
-  DictionaryPtr dictionary() const override {
-    return share(Dictionary{.atoms = words_, .scale = ball_.radius});
+  Figures idle_figures() const override { return {0}; }
+
+  bool reconsider(const Vectors& sample, bool ordered, bool even_start) override {
+    // Given words meet k-means only if the sample is too large for that to learn it by heart.
+    const bool fresh = init() ? sample.size() >= kStartSamplesPerAtom * atoms()
+                              : ordered && !even_start && !first_samples_;
+    // Replayed from its start, an ordered stream gives what it would have given if mixed.
+    return learner_.review(sample.values, fresh && !limited(), ordered && !limited() && !init());
   }
 
-  void persist(Archive& archive) override {
-    LearnerBase::persist(archive);
-    archive("words", words_);
-    archive("scale", ball_.radius);
-    if (archive.since_format(2)) archive("centre", ball_.centre);
-  }
-
- private:
-  /// Each sample's step uses its residual against the codebook as the earlier steps left it.
-  Figures take_steps(const Codes& batch) {
-    std::vector<float> residual(dimension());
-    double moved = 0;
-    size_t filled = 0;
-    size_t coded = 0;
-    for (size_t i = 0; i < batch.samples->size(); ++i) {
-      const auto support = batch.coefficients.columns_of(i);
-      const auto code = batch.coefficients.values_of(i);
-      const bool blank = squared_length(row(batch.samples->values, i)) == 0;
-      filled += blank ? 0 : 1;
-      if (support.empty()) continue;
-      coded += blank ? 0 : 1;
-      subtract_rows(row(batch.samples->values, i), words_, support, code, residual);
-      const double rate = 2 / std::sqrt(static_cast<double>(counts().samples + i + 1));
-      const double factor = rate / std::sqrt(squared_length(code));
-      moved += rate * std::sqrt(squared_length(residual));
-      for (size_t k = 0; k < support.size(); ++k) {
-        const auto word = row(words_, support[k]);
-        const float square = add_scaled(static_cast<float>(factor * code[k]), residual, word);
-        clip(support[k], std::isnormal(square) ? square : squared_length(word));
-      }
-    }
-    count(batch, coded > 0 && kCodedOneIn * coded >= filled);
-    return {moved / static_cast<double>(batch.samples->size())};
-  }
-
-  Continuation continuation() const override { return {.centre = ball_.centre}; }
+  Continuation continuation() const override { return {.centre = learner_.ball().centre}; }
 
   std::string why_no_codes() const override {
     return fmt::format(
@@ -149,53 +133,44 @@ class LlcUpdate final : public LearnerBase {
         coder_.number("sigma"), coder_.number("lambda"));
   }
 
-  /// Pulls a word of this squared length back into the ball.
-  void clip(size_t word, double square) {
-    if (!project_) return;
-    const auto values = row(words_, word);
-    const std::vector<float>& centre = ball_.centre;
-    if (!centre.empty()) square = llc::squared_distance(values, centre);
-    if (square <= ball_.radius * ball_.radius) return;
-    const auto factor = static_cast<float>(ball_.radius / std::sqrt(square));
-    if (centre.empty()) return scale(factor, values);
-    for (size_t j = 0; j < values.size(); ++j)
-      values[j] = centre[j] + factor * (values[j] - centre[j]);
-  }
-
-  bool project_;
-  size_t start_samples_;
+  bool first_samples_;
+  size_t kmeans_samples_;
   size_t most_samples_;
-  size_t first_sample_;  ///< What the model of `init` had seen.
+  bool strictly_online_;
   Params coder_;
-  Random random_;
-  Matrix words_;
-  Ball ball_;
+  llc::CodebookLearner learner_;
 };
 
 }  // namespace
 
 NodeType llc_update_type() {
-  return {
-      .name = "llc_update",
-      .help = "Learns an LLC codebook from the codes of an llc_infer node.",
-      .inputs = {Kind::codes},
-      .output = Kind::dictionary,
-      .learns_from = "llc_infer",
-      .params = {atoms_param(1024), init_param("kmeans"), atoms_in_param(),
-                 Param::integer("init_samples", 1, Param::kUnbounded,
-                                fmt::format("The first vectors, from which k-means starts and the "
-                                            "data's scale is measured. Default: {} for each atom.",
-                                            kStartSamplesPerAtom))
-                     .optional(),
-                 Param::integer("samples", 0, Param::kUnbounded,
-                                "Optimises on the first vectors only; 0 keeps the k-means "
-                                "codebook. Default: all.")
-                     .optional(),
-                 Param::flag("project", "Keeps each word no longer than a typical vector.")
-                     .with_default(true)},
-      .figures = {{"step", Figure::Total::mean,
-                   "How far a vector moved the codebook, on average."}},
-      .create = construct<LlcUpdate>};
+  return {.name = "llc_update",
+          .help = "Learns an LLC codebook from the codes of an llc_infer node.",
+          .inputs = {Kind::codes},
+          .output = Kind::dictionary,
+          .learns_from = "llc_infer",
+          .params =
+              {atoms_param(1024), init_param("kmeans"), atoms_in_param(),
+               Param::integer(
+                   "init_samples", 1, Param::kUnbounded,
+                   fmt::format(
+                       "Starts k-means, and measures the data's scale, from this many of the first "
+                       "vectors. Default: an even sample of the whole input, of {} for each atom.",
+                       kStartSamplesPerAtom))
+                   .optional()
+                   .formerly({}),
+               Param::integer("samples", 0, Param::kUnbounded,
+                              "Optimises on the first vectors only; 0 keeps the k-means "
+                              "codebook. Default: all.")
+                   .optional(),
+               Param::flag(
+                   "project",
+                   "Keeps each word no longer than a typical vector, or than it was at the start.")
+                   .with_default(true),
+               replay_param()},
+          .figures = {{"step", Figure::Total::mean,
+                       "How far a vector moved the codebook, on average."}},
+          .create = construct<LlcUpdate>};
 }
 
 }  // namespace sparseflow

@@ -40,10 +40,17 @@ class GrowingArray {
   OutputFile file_;
 };
 
+/// Where a part of a node's file waits beside the checkpoint, which is removed with it.
+fs::path scratch_file(const fs::path& folder, const std::string& name) {
+  return folder.parent_path() / kScratchFolder /
+         fmt::format("{}.{}.npy", folder.filename().string(), name);
+}
+
+/// Frames go into one array until one has another size. Each then gets a numbered file.
 class NpyWriter final : public Writer {
  public:
   NpyWriter(Stream input, const fs::path& folder)
-      : input_(std::move(input)), data_(folder / "data.npy", "<f4") {
+      : input_(std::move(input)), folder_(folder), data_(folder / "data.npy", "<f4") {
     if (input_.kind == Kind::frames) {
       shape_ = {0, 0, 0};
       if (input_.shape.at(2) > 1) shape_.push_back(input_.shape[2]);
@@ -57,10 +64,16 @@ class NpyWriter final : public Writer {
     shape_[0] += item_count(chunk);
   }
 
-  void finish() override { data_.commit(shape_); }
+  void finish() override {
+    if (!mixed_) data_.commit(shape_);
+  }
 
   void persist(Archive& archive) override {
     archive("shape", shape_);
+    if (archive.since_format(4)) archive("mixed", mixed_);
+    if (mixed_) return;
+    // The array may have been split after the checkpoint was taken.
+    if (archive.loading() && fs::exists(split_array())) fs::rename(split_array(), data_.path());
     archive("data", data_);
   }
 
@@ -68,15 +81,31 @@ class NpyWriter final : public Writer {
   void append(const Frame& frame) {
     const size_t rows = frame.pixels.shape(0);
     const size_t cols = frame.pixels.shape(1);
-    if (shape_[0] > 0 && (rows != shape_[1] || cols != shape_[2])) {
-      throw DataError(
-          "one array needs frames of one size, but {} is {} x {} and those before it are {} x {}; "
-          "resize them, or save as png",
-          input_.file_of(frame.origin), cols, rows, shape_[2], shape_[1]);
-    }
+    if (!mixed_ && shape_[0] > 0 && (rows != shape_[1] || cols != shape_[2])) split();
     shape_[1] = rows;
     shape_[2] = cols;
-    data_.append(frame.pixels);
+    mixed_ ? write_frame(shape_[0], bytes_of(frame.pixels.data(), frame.pixels.size()))
+           : data_.append(frame.pixels);
+  }
+
+  fs::path split_array() const { return scratch_file(folder_, "split"); }
+
+  void split() {
+    mixed_ = true;
+    data_.commit(shape_);
+    fs::create_directories(split_array().parent_path());
+    fs::rename(data_.path(), split_array());
+    const File array(split_array());
+    std::string bytes(sizeof(float) * values_in(std::span(shape_).subspan(1)), '\0');
+    for (size_t i = 0; i < shape_[0]; ++i) {
+      array.read_at(array.size() - (shape_[0] - i) * bytes.size(), bytes);
+      write_frame(i, bytes);
+    }
+  }
+
+  void write_frame(size_t number, std::string_view bytes) const {
+    write_file(folder_ / fmt::format("{:06}.npy", number),
+               npy_header({shape_.begin() + 1, shape_.end()}).append(bytes));
   }
 
   void append(const Vectors& vectors) { data_.append(vectors.values); }
@@ -92,8 +121,10 @@ class NpyWriter final : public Writer {
   }
 
   Stream input_;
+  fs::path folder_;
   std::vector<size_t> shape_;
   GrowingArray data_;
+  bool mixed_ = false;
 };
 
 /// The three arrays grow beside the checkpoint, and are packed at the end.
@@ -102,9 +133,9 @@ class NpzWriter final : public Writer {
   NpzWriter(size_t atoms, const fs::path& folder)
       : atoms_(atoms),
         file_(folder / "data.npz"),
-        values_(part(folder, "data"), "<f4"),
-        columns_(part(folder, "indices"), "<i4"),
-        offsets_(part(folder, "indptr"), "<i8") {}
+        values_(scratch_file(folder, "data"), "<f4"),
+        columns_(scratch_file(folder, "indices"), "<i4"),
+        offsets_(scratch_file(folder, "indptr"), "<i8") {}
 
   void write(const Chunk& chunk) override {
     const SparseRows& codes = std::get<CodesPtr>(chunk)->coefficients;
@@ -140,11 +171,6 @@ class NpzWriter final : public Writer {
   }
 
  private:
-  static fs::path part(const fs::path& folder, const std::string& name) {
-    return folder.parent_path() / kScratchFolder /
-           fmt::format("{}.{}.npy", folder.filename().string(), name);
-  }
-
   size_t atoms_;
   fs::path file_;
   GrowingArray values_;

@@ -77,14 +77,15 @@ NodeType save_type() {
       .output = Kind::none,
       .params =
           {Param::choice("format", {"npy", "png", "npz"},
-                         "npy is one float32 array, png a file for each frame, and npz codes as a "
+                         "npy is one float32 array (or one a frame, if their sizes differ), png a "
+                         "file for each frame, and npz codes as a "
                          "SciPy CSR matrix.")
                .with_default("npy"),
            Param::flag("index", "Also writes each item's origin to index.csv.").with_default(false),
            Param::choice(
                "range", {"auto", "clip", "stretch"},
                "For png: clip takes 0..1 as black to white, and stretch each frame's own extremes. "
-               "auto stretches filtered frames, and those with values outside -1..2.")
+               "auto clips to the range that the file uses, and stretches filtered frames.")
                .with_default("auto"),
            Param::integer("bits", 8, 16, "For png: 8 or 16.").with_default(8)},
       .create = construct<Save>};

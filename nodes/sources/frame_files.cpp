@@ -124,6 +124,7 @@ FrameFiles::FrameFiles(const std::string& node, const Params& params)
       listing_(live_ ? Listing{{{"standard input"}, {}}, {-1}}
                      : list_frame_files(node, params.list("path"), raw_)),
       counts_(size()),
+      had_census_(size()),
       most_open_(params.text("order") == "random" ? kMostOpen : 1) {
   if (live_ && raw_)
     throw ConfigError("standard input must be a video, not the format {}", raw_->name);
@@ -171,6 +172,28 @@ std::uint64_t FrameFiles::passed(size_t file) const {
   return found != open_.end() ? found->second->count() : 0;
 }
 
+std::uint64_t FrameFiles::census(size_t file) {
+  had_census_[file] = true;
+  if (const VideoIndex* video = index(file)) return video->frames;
+  return with_context(name(file), [&] {
+    const auto source = open(file);
+    if (!source->jumps()) return (videos_[file] = source->scan()).frames;
+    if (source->count() > 0 && !counts_[file]) counts_[file] = source->count();
+    return source->count();
+  });
+}
+
+const VideoIndex* FrameFiles::index(size_t file) const {
+  const auto found = videos_.find(file);
+  return found != videos_.end() ? &found->second : nullptr;
+}
+
+void FrameFiles::skip_towards(size_t file, std::uint64_t frame) {
+  const VideoIndex* video = index(file);
+  if (video == nullptr || frame >= counts_[file].value_or(UINT64_MAX)) return;
+  with_context(name(file), [&] { reader(file, frame).skip_to(video->key_before(frame)); });
+}
+
 bool FrameFiles::reach(size_t file, std::uint64_t index) {
   if (counts_[file] && index >= *counts_[file]) return false;
   if (ahead_.contains(file)) return true;
@@ -186,6 +209,11 @@ bool FrameFiles::reach(size_t file, std::uint64_t index) {
 void FrameFiles::give_up(size_t file) {
   counts_[file] = passed(file);
   open_.erase(file);
+  given_up_.push_back(file);
+}
+
+void FrameFiles::try_again() {
+  for (const size_t file : std::exchange(given_up_, {})) counts_[file].reset();
 }
 
 Frame FrameFiles::frame(size_t file, std::uint64_t index) {
@@ -236,8 +264,8 @@ void FrameFiles::persist(Archive& archive) {
   }
   archive("inputs", stamps_);
   archive("read_to_end", read_to_end_);
-  size_t listed = archive.since_format(2) ? size() : stamps_.size();
-  if (archive.since_format(2)) archive("listed", listed);
+  size_t listed = size();
+  archive("listed", listed);
   if (!archive.loading()) return;
   noted_.reset();
   stamps_.check_list(catalog().files);

@@ -30,12 +30,22 @@ class FrameFiles {
   double expected() const { return stated_frames_ / stated_files_ * static_cast<double>(size()); }
   /// Opens the file, and so counts its frames unless it is a video.
   bool jumps(size_t file);
+  /// Counts the file's frames without decoding any, and so indexes a video.
+  std::uint64_t census(size_t file);
+  bool had_census(size_t file) const { return had_census_[file]; }
+  /// Null unless the file is a video that `census` has indexed.
+  const VideoIndex* index(size_t file) const;
+  /// Spares the decoding of an indexed video up to the last key frame before this frame.
+  void skip_towards(size_t file, std::uint64_t frame);
   /// False if the file has no such frame; its frames are then counted.
   bool reach(size_t file, std::uint64_t index);
   /// How many of a video's frames need no decoding to be passed.
   std::uint64_t passed(size_t file) const;
   /// Takes the file to end with the last frame that was reached.
   void give_up(size_t file);
+  /// Lets the files that were given up be tried again, so that each run of a source meets the same
+  /// faults.
+  void try_again();
   /// A frame that has been reached or counted, with its origin.
   Frame frame(size_t file, std::uint64_t index);
 
@@ -60,6 +70,9 @@ class FrameFiles {
   InputStamps stamps_;
   bool read_to_end_ = false;
   std::vector<std::optional<std::uint64_t>> counts_;
+  std::map<size_t, VideoIndex> videos_;
+  std::vector<bool> had_census_;
+  std::vector<size_t> given_up_;
   double stated_frames_ = 0;
   double stated_files_ = 0;
   size_t most_open_;

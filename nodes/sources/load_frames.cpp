@@ -3,6 +3,9 @@
 #include "nodes/builtin.hpp"
 #include "nodes/sources/frame_files.hpp"
 #include "nodes/sources/selection.hpp"
+#include "nodes/sources/shot_changes.hpp"
+#include "nodes/sources/spooled_frames.hpp"
+#include "nodes/sources/thinning.hpp"
 #include "pipeline/parallel.hpp"
 #include "pipeline/team/team.hpp"
 
@@ -14,6 +17,14 @@ constexpr std::uint64_t kSkipsPerPull = 32;
 /// Pictures that are decoded ahead: for each thread, and their values in all.
 constexpr size_t kAheadPerThread = 8;
 constexpr size_t kAheadValues = size_t{1} << 25;
+/// Picks move back towards a key frame only where the input is at least this many times as long as
+/// the interval between key frames, so that they stay evenly spread.
+constexpr std::uint64_t kLeastIntervals = 64;
+/// They move only as far as it takes to decode no more than these pixels on the way to one.
+constexpr double kPixelsPerPick = 8e6;
+/// A survey sees at least this many runs of consecutive frames.
+constexpr std::uint64_t kLeastSurveyRuns = 16;
+constexpr std::uint64_t kAll = UINT64_MAX;
 
 class LoadFrames final : public Stateful {
  public:
@@ -22,6 +33,7 @@ class LoadFrames final : public Stateful {
         step_(setup.params().integer("step")),
         count_(setup.params().integer_or("count", Param::kUnbounded)),
         repeat_(setup.params().integer("repeat")),
+        total_(setup.params().integer_or("total", kAll)),
         shuffled_(setup.params().text("order") == "random"),
         one_movie_(setup.params().flag("one_movie")),
         skip_bad_(setup.params().flag("skip_bad")),
@@ -35,20 +47,29 @@ class LoadFrames final : public Stateful {
                                     others.size(), others.front())};
     }
     if (files_->live()) {
-      if (repeat_ > 1 || shuffled_) {
+      if ((repeat_ > 1 && total_ == kAll) || shuffled_) {
         throw ConfigError("standard input can be read only once and in order, so {}",
-                          shuffled_ ? R"("order" must be sequential)" : R"("repeat" must be 1)");
+                          shuffled_ ? R"("order" must be sequential)"
+                                    : R"("repeat" must be 1, unless "total" is given)");
       }
+      // With a total, `spooled_frames` does the thinning and the passes.
+      if (total_ != kAll) setup.output.items = static_cast<double>(total_);
+      repeat_ = 1;
+      total_ = kAll;
       setup.reads_once = files_->name(0);
       setup.undivided = setup.reads_once;
       setup.waits = true;
       return;
     }
     setup.spread = Spread::deals;
+    setup.thins = true;
+    setup.output.even = shuffled_;
+    files_->try_again();
     files_->begin_pass();
     if (shuffled_) count_all();
     const FramePtr first = first_frame();
     std::ranges::copy(first->pixels.shape(), setup.output.shape.begin());
+    frame_pixels_ = static_cast<double>(first->pixels.shape(0) * first->pixels.shape(1));
     most_ahead_ = std::max<size_t>(2, kAheadValues / first->pixels.size());
     describe_size(setup);
   }
@@ -58,11 +79,24 @@ class LoadFrames final : public Stateful {
     if (first_ && !team.has_turn(first_->origin.turn)) first_ = nullptr;
   }
 
+  void keep_consecutive(size_t frames) override { run_ = std::max(run_, run_for(frames)); }
+
+  void thin(std::uint64_t turns) override {
+    total_ = std::min(total_, std::max(turns, kLeastSurveyRuns * run_));
+    surveying_ = true;
+  }
+
   std::optional<Chunk> pull() override {
     if (first_) return std::exchange(first_, nullptr);
     if (at_.pass == repeat_) return std::nullopt;
+    // The first frame is never thinned out, so it needs no census.
+    if (total_ != kAll && turn_ > 0 && !take_census()) return Chunk();
+    const Thinning thinning = pass_thinning();
+    if (thinning.picks == 0 && turn_ > 0) return std::nullopt;
     for (std::uint64_t skips = 0; skips < kSkipsPerPull; ++skips, ++at_.taken, ++turn_) {
-      if (at_.taken == count_ || at_.file == files_->size()) return end_pass();
+      if (at_.taken >= thinning.picks || at_.file == files_->size()) return end_pass();
+      if (total_ != kAll && turn_ >= total_) return std::nullopt;
+      if (total_ != kAll && turn_ > 0 && census_.files < files_->size()) break;
       const auto place = shuffled_ ? std::optional(drawn(at_.taken)) : search();
       if (!place) break;
       if (team_ == nullptr || team_->has_turn(turn_)) return take(*place);
@@ -74,14 +108,13 @@ class LoadFrames final : public Stateful {
 
   void persist(Archive& archive) override {
     archive("position", at_);
-    if (archive.since_format(3)) archive("turn", turn_);
-    if (archive.since_format(2)) {
-      archive("first", first_);
-      archive("clip", clip_);
-      return;
+    archive("turn", turn_);
+    if (archive.since_format(4)) {
+      archive("census", census_);
+      archive("shots", shots_);
     }
-    files_->persist(archive);
-    first_ = nullptr;
+    archive("first", first_);
+    archive("clip", clip_);
   }
 
   void persist_kept(Archive& archive) override {
@@ -105,6 +138,11 @@ class LoadFrames final : public Stateful {
     size_t file;
     std::uint64_t frame;
   };
+  /// The count of all frames, which thinning needs.
+  struct Census {
+    std::uint64_t files = 0;  ///< Those that have been counted.
+    std::uint64_t frames = 0;
+  };
   /// The run of frames that the last one belongs to.
   struct Clip {
     std::uint64_t number = 0;  ///< 0 until a frame has been read.
@@ -116,7 +154,9 @@ class LoadFrames final : public Stateful {
   void describe_size(Setup& setup) const {
     const double picked = std::ceil((files_->expected() - start_) / step_);
     const double limit = setup.params().has("count") || shuffled_ ? count_ : NAN;
-    setup.output.items = std::fmin(picked < 1 ? NAN : picked, limit) * repeat_;
+    setup.output.per_pass = std::fmin(picked < 1 ? NAN : picked, limit);
+    setup.output.items = std::fmin(setup.output.per_pass * repeat_,
+                                   total_ == kAll ? NAN : static_cast<double>(total_));
     // A decoder's own frames, those decoded ahead, and the list of files.
     constexpr double kDecoderFrames = 4;
     constexpr double kBytesPerFile = 400;
@@ -164,10 +204,34 @@ class LoadFrames final : public Stateful {
     }
     files_->note_end();
     at_.read = firsts_.back();
-    count_ = std::min(count_, (at_.read - std::min(at_.read, start_) + step_ - 1) / step_);
+    census_ = {files_->size(), at_.read};
+    count_ = selected();
+  }
+
+  /// Counts a few more files. True once all have been.
+  bool take_census() {
+    for (std::uint64_t i = 0; i < kSkipsPerPull && census_.files < files_->size(); ++i) {
+      guarded([&] { census_.frames += files_->census(census_.files); });
+      if (files_->index(census_.files++) != nullptr) break;
+    }
+    return census_.files == files_->size();
+  }
+
+  /// The frames that `start`, `step` and `count` select, after the census.
+  std::uint64_t selected() const {
+    return std::min(count_,
+                    (census_.frames - std::min(census_.frames, start_) + step_ - 1) / step_);
+  }
+
+  Thinning pass_thinning() const {
+    if (total_ == kAll || census_.files < files_->size()) return {count_, count_};
+    const Thinning thinning = Thinning::of_pass(at_.pass, selected(), total_, run_);
+    // A whole pass goes on to the true end, which a video's packets need not tell exactly.
+    return thinning.skips() || thinning.picks == 0 ? thinning : Thinning{count_, count_};
   }
 
   Place drawn(std::uint64_t position) const {
+    // Any first part of a random order is an even pick.
     const std::uint64_t index = start_ + step_ * permuted(position, count_, random_.fork(at_.pass));
     const size_t file = std::ranges::upper_bound(firsts_, index) - firsts_.begin() - 1;
     return {file, index - firsts_[file]};
@@ -177,11 +241,13 @@ class LoadFrames final : public Stateful {
   std::optional<Place> search() {
     const size_t file = at_.file;
     const std::uint64_t file_start = at_.read - at_.read_in_file;
-    const std::uint64_t wanted = start_ + at_.taken * step_ - file_start;
-    std::uint64_t index = wanted;
+    std::uint64_t wanted = 0;
+    std::uint64_t index = 0;
     bool found = false;
-    files_->note_use(file);
+    note_use(file);
     const auto go = [&] {
+      index = wanted = next_in_file(file_start);
+      if (pass_thinning().skips()) files_->skip_towards(file, wanted);
       if (wanted > kSkipsPerPull && wanted < files_->count(file).value_or(UINT64_MAX) &&
           !files_->jumps(file)) {
         index = std::min(wanted, files_->passed(file) + kSkipsPerPull);
@@ -193,25 +259,52 @@ class LoadFrames final : public Stateful {
     at_.read_in_file = found ? index + 1 : 0;
     at_.read = file_start + (found ? index + 1 : files_->count(file).value_or(0));
     if (found) return Place{file, index};
-    if (++at_.file == files_->size()) files_->note_end();
+    if (++at_.file == files_->size() && !surveying_) files_->note_end();
     return std::nullopt;
+  }
+
+  /// The next frame to take, counted from the start of the current file. It may lie past its end.
+  std::uint64_t next_in_file(std::uint64_t file_start) {
+    const Thinning thinning = pass_thinning();
+    const std::uint64_t even = start_ + thinning.item(at_.taken) * step_;
+    if (!thinning.skips()) return even - file_start;
+    // After a resume, a video has to be indexed again.
+    if (!files_->had_census(at_.file)) files_->census(at_.file);
+    const std::uint64_t next = std::max(at_.read, start_) - file_start;
+    if (step_ == 1 && !thinning.starts_run(at_.taken)) return next;
+    const std::uint64_t wanted = std::max(even, at_.read) - file_start;
+    const VideoIndex* video = files_->index(at_.file);
+    if (step_ > 1 || video == nullptr || wanted >= video->frames ||
+        video->interval_at(wanted) * kLeastIntervals > thinning.items)
+      return wanted;
+    const std::uint64_t key = video->key_before(wanted).frame;
+    const double share = std::min(1.0, kPixelsPerPick / frame_pixels_ / video->interval_at(wanted));
+    return std::max(next, key + static_cast<std::uint64_t>(share * (wanted - key)));
+  }
+
+  /// A survey leaves no mark, so that a bad file can still be replaced before a resume.
+  void note_use(size_t file) {
+    if (!surveying_) files_->note_use(file);
   }
 
   /// The files of the next frames, were each file one picture.
   std::vector<size_t> upcoming() const {
     std::vector<size_t> files;
     const size_t ranks = team_ != nullptr ? team_->size() : 1;
-    const std::uint64_t end = std::min(
-        std::min(most_ahead_, kAheadPerThread * current_threads()) * ranks, count_ - at_.taken);
+    const Thinning thinning = pass_thinning();
+    const std::uint64_t end =
+        std::min(std::min(most_ahead_, kAheadPerThread * current_threads()) * ranks,
+                 thinning.picks - at_.taken);
     for (std::uint64_t i = 0; i < end; i += ranks) {
-      const size_t file = shuffled_ ? drawn(at_.taken + i).file : at_.file + i * step_;
+      const std::uint64_t ahead = thinning.item(at_.taken + i) - thinning.item(at_.taken);
+      const size_t file = shuffled_ ? drawn(at_.taken + i).file : at_.file + ahead * step_;
       if (file < files_->size()) files.push_back(file);
     }
     return files;
   }
 
   FramePtr take(const Place& place) {
-    files_->note_use(place.file);
+    note_use(place.file);
     if (files_->worth_decoding_ahead(place.file)) files_->decode_ahead(upcoming());
     ++at_.taken;
     FramePtr frame;
@@ -227,8 +320,10 @@ class LoadFrames final : public Stateful {
     };
     const bool follows =
         clip_.number > 0 && !shuffled_ && clip_.pass == at_.pass && clip_.taken + 1 == at_.taken &&
+        !pass_thinning().starts_run(clip_.taken) &&
         (clip_.file == place.file || (one_movie_ && folder(clip_.file) == folder(place.file)));
-    clip_ = {clip_.number + (follows ? 0 : 1), place.file, at_.pass, at_.taken};
+    const bool cut = run_ > 1 && shots_.is_cut(frame, follows);
+    clip_ = {clip_.number + (follows && !cut ? 0 : 1), place.file, at_.pass, at_.taken};
     frame.origin.clip = clip_.number;
     frame.origin.turn = turn_;
     return share(std::move(frame));
@@ -248,6 +343,7 @@ class LoadFrames final : public Stateful {
   std::uint64_t step_;
   std::uint64_t count_;
   std::uint64_t repeat_;
+  std::uint64_t total_;
   bool shuffled_;
   bool one_movie_;
   bool skip_bad_;
@@ -256,14 +352,26 @@ class LoadFrames final : public Stateful {
   /// For a random order: each file's first frame in the whole sequence, and then their number.
   std::vector<std::uint64_t> firsts_{0};
   size_t most_ahead_ = 1;
+  double frame_pixels_ = 1;
   Team* team_ = nullptr;
   std::uint64_t turn_ = 0;
+  std::uint64_t run_ = 1;  ///< Consecutive frames at each place that thinning picks.
+  bool surveying_ = false;
+  Census census_;
+  ShotChanges shots_;
   Position at_;
   Clip clip_;
   FramePtr first_;
   std::vector<Finding> skipped_;
   std::string last_fault_;
 };
+
+std::unique_ptr<Node> create_source(Setup& setup) {
+  auto source = std::make_unique<LoadFrames>(setup);
+  const Params& params = setup.params();
+  if (setup.reads_once.empty() || !params.has("total")) return source;
+  return spooled_frames(std::move(source), params.integer("total"), params.integer("repeat"));
+}
 
 }  // namespace
 
@@ -275,6 +383,10 @@ NodeType load_frames_type() {
        Param::integer("step", 1, Param::kUnbounded, "Takes one frame in this many.")
            .with_default(1),
        count_param(), repeat_param(),
+       Param::integer("total", 1, Param::kUnbounded,
+                      "The most frames to give in all. A longer input is thinned evenly and read "
+                      "once; a shorter one is read up to repeat times.")
+           .optional(),
        Param::choice("order", {"sequential", "random"},
                      "random permutes the picked frames anew for each pass; not for videos.")
            .with_default("sequential"),
@@ -289,7 +401,7 @@ NodeType load_frames_type() {
           .help = "Reads videos, images and arrays, all files as one sequence of frames.",
           .output = Kind::frames,
           .params = params,
-          .create = construct<LoadFrames>};
+          .create = create_source};
 }
 
 }  // namespace sparseflow

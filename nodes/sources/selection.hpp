@@ -1,9 +1,6 @@
 #pragma once
 
-#include <bit>
-
 #include "pipeline/params.hpp"
-#include "pipeline/random.hpp"
 
 namespace sparseflow {
 
@@ -27,20 +24,6 @@ inline Param repeat_param() {
 inline Param variable_param() {
   return Param::text("variable", "The array in a MAT or .npz file. Default: the only one.")
       .optional();
-}
-
-/// Entry `index` of a random permutation of 0 .. count - 1, which takes no memory: a Feistel
-/// network permutes the numbers up to a power of 4, and is applied until the result is in range.
-inline std::uint64_t permuted(std::uint64_t index, std::uint64_t count, const Random& random) {
-  const int half = std::max(3, static_cast<int>(std::bit_width(count - 1) + 1) / 2);
-  const std::uint64_t mask = (std::uint64_t{1} << half) - 1;
-  do {
-    for (std::uint64_t round = 0; round < 6; ++round) {
-      const std::uint64_t low = index & mask;
-      index = low << half | ((index >> half) ^ (random.fork(low << 3 | round).bits() & mask));
-    }
-  } while (index >= count);
-  return index;
 }
 
 }  // namespace sparseflow

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "nodes/learning/residuals.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/subspace/amplitudes.hpp"
 #include "nodes/subspace/update_rule.hpp"
@@ -28,26 +29,43 @@ Matrix penalty_mixing(ConstView atoms, size_t size, double lambda, const SparseR
 
 class GradientRule final : public UpdateRule {
  public:
-  GradientRule(size_t group_size, Energy energy, double lambda)
-      : group_size_(group_size), energy_(energy), lambda_(lambda) {}
+  GradientRule(Energy energy, double rate) : energy_(energy), rate_(rate) {}
 
-  std::vector<float> absorb(const Codes& batch, float /*keep*/) override {
+  void start(Dictionary first, bool /*trained*/) override { dictionary_ = std::move(first); }
+
+  std::vector<float> update(const Codes& batch, std::span<const float> /*sums*/,
+                            const Step& step) override {
     const SparseRows& codes = batch.coefficients;
-    gradient_ =
-        energy_gradient(state_.atoms, group_size_, energy_, lambda_, batch.samples->values, codes);
-    std::vector<float> usage(state_.atoms.shape(0));
+    std::vector<float> usage(dictionary_.atoms.shape(0));
     for (size_t k = 0; k < codes.values.size(); ++k)
-      usage[codes.columns[k]] += std::pow(codes.values[k] / lambda_, 2);
+      usage[codes.columns[k]] += std::pow(codes.values[k] / step.lambda, 2);
+    if (!is_zero(usage)) {
+      descend(energy_gradient(dictionary_.atoms, dictionary_.group_size, energy_, step.lambda,
+                              batch.samples->values, codes));
+    }
     return usage;
   }
 
-  void sweep() override {
-    Matrix& atoms = state_.atoms;
+  void replace(std::span<const size_t> groups, ConstView atoms) override {
+    replace_groups(groups, atoms, dictionary_.atoms);
+  }
+
+  DictionaryPtr snapshot() const override { return share(dictionary_); }
+  std::optional<double> rate() const override { return rate_; }
+
+  void persist(Archive& archive) override {
+    archive("atoms", dictionary_.atoms);
+    archive("rate", rate_);
+  }
+
+ private:
+  void descend(Matrix gradient) {
+    Matrix& atoms = dictionary_.atoms;
     double alignment = 0;
     double square = 0;
     for (size_t i = 0; i < atoms.shape(0); ++i) {
-      const auto stepped = row(gradient_, i);
-      scale(static_cast<float>(-state_.rate), stepped);
+      const auto stepped = row(gradient, i);
+      scale(static_cast<float>(-rate_), stepped);
       add_scaled(1, row(atoms, i), stepped);
       const double length = std::sqrt(squared_length(stepped));
       if (!std::isfinite(length))
@@ -56,34 +74,19 @@ class GradientRule final : public UpdateRule {
       square += length * length;
       if (length > 0) shift_and_scale(stepped, 0, 1 / length, row(atoms, i));
     }
-    state_.rate *=
-        alignment > std::cos(kTargetAngle) * std::sqrt(square * atoms.shape(0)) ? 1.01 : 0.99;
+    rate_ *= alignment > std::cos(kTargetAngle) * std::sqrt(square * atoms.shape(0)) ? 1.01 : 0.99;
   }
 
-  DictionaryPtr snapshot(size_t group_size) const override {
-    return share(Dictionary{.atoms = state_.atoms, .group_size = group_size});
-  }
-
-  void edit(const std::function<void(RuleState&)>& change) override { change(state_); }
-
- private:
-  size_t group_size_;
   Energy energy_;
-  double lambda_;
-  RuleState state_;
-  Matrix gradient_;
+  double rate_;
+  Dictionary dictionary_;
 };
 
 }  // namespace
 
 Matrix energy_gradient(ConstView atoms, size_t group_size, Energy energy, double lambda,
                        ConstView samples, const SparseRows& codes) {
-  Matrix residuals = uninitialized(samples.rows, samples.cols);
-  for_blocks(samples.rows, 256, [&](size_t begin, size_t end) {
-    for (size_t i = begin; i < end; ++i)
-      subtract_rows(samples.row(i), atoms, codes.columns_of(i), codes.values_of(i),
-                    row(residuals, i));
-  });
+  const Matrix residuals = residuals_of(samples, atoms, codes);
   const SparseRows by_atom = codes.transposed(atoms.rows);
   const Matrix mixing = energy == Energy::e2 ? penalty_mixing(atoms, group_size, lambda, codes)
                                              : zeros(atoms.rows, 0);
@@ -99,8 +102,8 @@ Matrix energy_gradient(ConstView atoms, size_t group_size, Energy energy, double
   return gradient;
 }
 
-std::unique_ptr<UpdateRule> gradient_rule(size_t group_size, Energy energy, double lambda) {
-  return std::make_unique<GradientRule>(group_size, energy, lambda);
+std::unique_ptr<UpdateRule> gradient_rule(Energy energy, double rate) {
+  return std::make_unique<GradientRule>(energy, rate);
 }
 
 }  // namespace sparseflow::subspace

@@ -4,10 +4,20 @@
 #include "nodes/learning/preprocessing.hpp"
 #include "nodes/numeric/kernels.hpp"
 #include "nodes/subspace/cuda/backend.hpp"
+#include "nodes/subspace/lambda.hpp"
 #include "nodes/subspace/solver.hpp"
 
 namespace sparseflow {
 namespace {
+
+constexpr size_t kSurveySamples = 4096;
+
+double tolerance_of(Setup& setup) {
+  if (!setup.params().has("tolerance"))
+    setup.params().set("tolerance",
+                       setup.learner_reads ? subspace::kRoughTolerance : kExactTolerance);
+  return setup.params().number("tolerance");
+}
 
 Coder::Result summarize(subspace::Solution solution, const Matrix& samples) {
   if (solution.reports.size() != samples.shape(0))
@@ -31,6 +41,7 @@ Coder::Result summarize(subspace::Solution solution, const Matrix& samples) {
       noise > 0 ? 10 * std::log10(squared_length({samples.data(), samples.size()}) / noise) : 0;
   result.figures = {energy / count, snr, active / count, worst_gap, unconverged};
   result.codes.coefficients = std::move(solution.coefficients);
+  result.codes.residuals = std::move(solution.residuals);
   result.codes.on_device = std::move(solution.on_device);
   return result;
 }
@@ -38,9 +49,14 @@ Coder::Result summarize(subspace::Solution solution, const Matrix& samples) {
 class SubspaceInfer final : public Coder {
  public:
   SubspaceInfer(Setup& setup, subspace::SolverType solver)
-      : options_{setup.params().number("lambda"),
-                 subspace::energy_named(setup.params().text("energy")),
-                 setup.params().number("tolerance"), setup.learner_reads ? 0 : setup.input.items},
+      : options_{.energy = subspace::energy_named(setup.params().text("energy")),
+                 .tolerance = tolerance_of(setup),
+                 .expected_samples = setup.learner_reads ? 0 : setup.input.items,
+                 .residuals = setup.learner_reads},
+        lambda_(setup.keep(
+            [&] { return setup.params().has("lambda") ? setup.params().number("lambda") : 0; })),
+        // A learner with this kind of coder has measured a left-out λ; a saved one has recorded it.
+        from_learner_(*lambda_ == 0 && setup.dictionary.coder.type == setup.step.type),
         solver_(std::move(solver)),
         cuda_(setup.params().text("device") == "cuda"),
         download_(setup.others_read),
@@ -65,12 +81,40 @@ class SubspaceInfer final : public Coder {
     // samples' vectors.
     setup.memory.bound = atoms * (8 * dimension + (cuda_ ? 0 : 4 * dimension + 2 * atoms));
     setup.memory.job = 256 * sizeof(float) * (3 * atoms + 2 * dimension);
+    if (*lambda_ == 0 && !from_learner_) setup.survey = kSurveySamples;
     compare_preprocessing(setup);
   }
 
+  bool calibrated() const override { return *lambda_ > 0 || from_learner_; }
+
+  bool survey(const Vectors& sample) override {
+    if (!calibrated()) *lambda_ = subspace::lambda_for(sample).value_or(0);
+    return calibrated();
+  }
+
+  void persist_kept(Archive& archive) override {
+    if (archive.since_format(4)) {
+      archive("lambda", *lambda_);
+    } else if (!calibrated()) {
+      *lambda_ = 1;
+    }
+  }
+
   Encode bind(const DictionaryPtr& dictionary) const override {
-    const std::shared_ptr solver = cuda_ ? subspace::cuda_solver(*dictionary, options_, download_)
-                                         : solver_.make(*dictionary, options_);
+    return bind_with(*dictionary, options_.tolerance);
+  }
+
+  Encode bind_exactly(const DictionaryPtr& dictionary) const override {
+    return bind_with(*dictionary, std::min(options_.tolerance, kExactTolerance));
+  }
+
+ private:
+  Encode bind_with(const Dictionary& dictionary, double tolerance) const {
+    subspace::SolverOptions options = options_;
+    options.tolerance = tolerance;
+    options.lambda = *lambda_ > 0 ? *lambda_ : dictionary.scale;
+    const std::shared_ptr solver = cuda_ ? subspace::cuda_solver(dictionary, options, download_)
+                                         : solver_.make(dictionary, options);
     return [this, solver](const Vectors& batch) {
       subspace::Solution solution = solver->solve(batch.values);
       if (!keep_on_device_) solution.on_device.reset();
@@ -78,8 +122,9 @@ class SubspaceInfer final : public Coder {
     };
   }
 
- private:
   subspace::SolverOptions options_;
+  std::shared_ptr<double> lambda_;  ///< As given or measured, or 0 until then.
+  bool from_learner_;
   subspace::SolverType solver_;
   bool cuda_;
   bool download_;
@@ -103,25 +148,33 @@ NodeType subspace_infer_type(const std::vector<subspace::SolverType>& more_solve
       .inputs = {Kind::vectors},
       .output = Kind::codes,
       .needs_dictionary = true,
-      .params = {Param::positive("lambda", "The weight of the sparsity penalty.")
-                     .with_default(1.0)
-                     .inherited(),
-                 Param::choice("energy", {"E2", "E1"},
-                               "E2 penalises each group's part of the reconstruction, E1 its "
-                               "coefficients.")
-                     .with_default("E2")
-                     .inherited(),
-                 Param::choice("solver", names_of(solvers),
-                               "The optimiser. lbfgs is the original model's, and much slower.")
-                     .with_default("coordinate"),
-                 Param::positive("tolerance",
-                                 "The relative duality gap that every vector must reach.")
-                     .with_default(1e-3),
-                 batch_param(), lag_param(), validate_param(), validate_every_param(),
-                 Param::choice("device", {"cpu", "cuda"},
-                               "Where it runs, and with it the learner that it feeds. A GPU wants "
-                               "batches of thousands.")
-                     .with_default("cpu")},
+      .params =
+          {Param::positive(
+               "lambda",
+               "The weight of the sparsity penalty. Default: the dictionary's own, else the "
+               "typical standard deviation of a vector's values, which is 1 for standardised ones.")
+               .optional()
+               .formerly(1.0)
+               .inherited(),
+           Param::choice("energy", {"E2", "E1"},
+                         "E2 penalises each group's part of the reconstruction, E1 its "
+                         "coefficients.")
+               .with_default("E2")
+               .inherited(),
+           Param::choice("solver", names_of(solvers),
+                         "The optimiser. lbfgs is the original model's, and much slower.")
+               .with_default("coordinate"),
+           Param::positive("tolerance",
+                           fmt::format("The relative duality gap that every vector must reach. "
+                                       "Default: {} in a learning loop, else {}.",
+                                       subspace::kRoughTolerance, kExactTolerance))
+               .optional()
+               .changeable(),
+           batch_param(), lag_param(), validate_param(), validate_every_param(),
+           Param::choice("device", {"cpu", "cuda"},
+                         "Where it runs, and with it the learner that it feeds. A GPU wants "
+                         "batches of thousands.")
+               .with_default("cpu")},
       .figures =
           {{"energy", Figure::Total::mean, "The mean energy."},
            {"snr", Figure::Total::mean, "The vectors' power over the residuals', in decibels."},

@@ -48,11 +48,12 @@ class Splittings {
 class BlockSolve {
  public:
   BlockSolve(const Basis& basis, const PackedBasis& packed, const Standard& standard,
-             ConstView samples, std::span<SampleReport> reports)
+             ConstView samples, std::span<SampleReport> reports, View final_residuals)
       : basis_(basis),
         packed_(packed),
         standard_(standard),
         reports_(reports),
+        final_residuals_(final_residuals),
         storage_(samples.rows, 2 * packed.rows.stride + 3 * Aligned<>::stride_for(packed.width)),
         scaled_(carve(samples.cols)),
         residuals_(carve(samples.cols)),
@@ -142,6 +143,8 @@ class BlockSolve {
           terms.penalty > 0 ? squared_length(residuals.row(k)) : squares_[i];
       const auto active = static_cast<std::uint32_t>(codes_[i].values.size() / basis_.group_size);
       reports_[i] = judge(terms, residual_square, sample.sample_square, active, standard_);
+      if (final_residuals_.rows > 0)
+        shift_and_scale(residuals.row(k), 0, standard_.lambda, final_residuals_.row(i));
       if (reports_[i].settled) continue;
       open_[work.size()] = i;
       work.push_back(sample);
@@ -224,6 +227,7 @@ class BlockSolve {
   const PackedBasis& packed_;
   const Standard& standard_;
   std::span<SampleReport> reports_;
+  View final_residuals_;  ///< Empty if they are not wanted.
   /// One block, because malloc keeps that for the next batch where it would return five to the
   /// system.
   Aligned<> storage_;
@@ -245,7 +249,8 @@ class CoordinateSolver final : public Solver {
         packed_(basis_),
         splittings_(packed_),
         standard_(standard_of(options, basis_)),
-        expected_samples_(options.expected_samples) {}
+        expected_samples_(options.expected_samples),
+        residuals_(options.residuals) {}
 
   Solution solve(ConstView samples) const override {
     require_length(samples, basis_.rows);
@@ -253,9 +258,11 @@ class CoordinateSolver final : public Solver {
         Splitting::break_even(packed_, std::fmax(samples.rows, expected_samples_));
     Solution solution;
     solution.reports.resize(samples.rows);
+    if (residuals_) solution.residuals = uninitialized(samples.rows, samples.cols);
     solution.coefficients = rows_in_blocks(samples.rows, kBlock, [&](size_t begin, size_t end) {
       return BlockSolve(basis_, packed_, standard_, samples.row_range(begin, end),
-                        std::span(solution.reports).subspan(begin, end - begin))
+                        std::span(solution.reports).subspan(begin, end - begin),
+                        residuals_ ? View(solution.residuals).row_range(begin, end) : View())
           .run(splittings_, most_steps);
     });
     return solution;
@@ -267,6 +274,7 @@ class CoordinateSolver final : public Solver {
   Splittings splittings_;
   Standard standard_;
   double expected_samples_;
+  bool residuals_;
 };
 
 }  // namespace

@@ -5,17 +5,22 @@
 
 namespace sparseflow::subspace {
 
+/// Codes with this gap are within 0.1% of the optimal energy, and teach a dictionary as well.
+constexpr double kRoughTolerance = 0.03;
+
 struct SolverOptions {
   double lambda = 1;
   Energy energy = Energy::e2;
   double tolerance = 1e-3;      ///< The relative duality gap that every sample must reach.
   double expected_samples = 0;  ///< In all calls together, which can make a longer set-up pay.
+  bool residuals = false;       ///< Whether `Solution::residuals` would be of use.
 };
 
 struct Solution {
   SparseRows coefficients;  ///< Of the dictionary's atoms as given.
   std::vector<SampleReport> reports;
   std::shared_ptr<const void> on_device;  ///< See `Codes::on_device`.
+  Matrix residuals = zeros(0, 0);  ///< If they were asked for, and the solver has them at hand.
 };
 
 /// Minimises E1 or E2 against one dictionary. `solve` may be called from several threads at once.

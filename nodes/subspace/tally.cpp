@@ -7,25 +7,55 @@
 
 namespace sparseflow::subspace {
 
-void Tally::add(const SparseRows& codes, double keep) {
-  codes_ = codes_ * keep + static_cast<double>(codes.rows());
-  for (double& count : uses_) count *= keep;
-  for (double& count : bins_) count *= keep;
-  const auto size = static_cast<std::uint32_t>(group_size_);
-  for (size_t k = 0; k < codes.columns.size(); k += size) ++uses_[codes.columns[k] / size];
+void Tally::reset(double lambda) {
+  codes_ = 0;
+  std::ranges::fill(uses_, 0);
+  std::ranges::fill(bins_, 0);
+  finest_ = width_ = kFinestPerLambda * lambda;
+}
 
-  constexpr double kMiddle = kBins / 2.0;
+// The counts are those of the codes, of each group's uses, and for each width of the batches that
+// were counted in it, with their bins.
+void Tally::count(const SparseRows& codes, double lambda, std::span<float> counts) const {
+  counts[0] = static_cast<float>(codes.rows());
+  const auto size = static_cast<std::uint32_t>(group_size_);
+  for (size_t k = 0; k < codes.columns.size(); k += size) ++counts[1 + codes.columns[k] / size];
+
+  constexpr float kMiddle = kBins / 2.0F;
   float largest = 0;
   for (const float value : codes.values) largest = std::max(largest, std::abs(value));
-  if (!std::isfinite(largest)) return;
-  for (; largest >= (kMiddle - 1) * width_; width_ *= 2) {
-    std::vector<double> merged(kBins);
-    for (size_t i = 0; i < kBins; ++i) merged[kBins / 4 + i / 2] += bins_[i];
-    bins_ = merged;
-  }
-  const double per_bin = 1 / width_;
+  double width = kFinestPerLambda * lambda;
+  size_t level = 0;
+  for (; level < kWidths && largest >= (kMiddle - 1) * width; ++level) width *= 2;
+  if (level == kWidths) return;
+  const std::span<float> own = counts.last((kWidths - level) * (1 + kBins));
+  ++own[0];
+  const double per_bin = 1 / width;
   for (const float value : codes.values)
-    bins_[static_cast<int>(value * per_bin + kMiddle)] += value != 0 ? 1 : 0;
+    own[1 + static_cast<int>(value * per_bin + kMiddle)] += value != 0 ? 1 : 0;
+}
+
+void Tally::add(std::span<const float> counts, double keep) {
+  codes_ = codes_ * keep + counts[0];
+  for (size_t g = 0; g < uses_.size(); ++g) uses_[g] = uses_[g] * keep + counts[1 + g];
+  for (double& count : bins_) count *= keep;
+  const auto widened = [](size_t bin) { return kBins / 4 + bin / 2; };
+  for (size_t level = 0; level < kWidths; ++level) {
+    const std::span<const float> own = counts.last((kWidths - level) * (1 + kBins));
+    if (own[0] == 0) continue;
+    const double width = std::ldexp(finest_, static_cast<int>(level));
+    for (; width_ < width; width_ *= 2) {
+      std::vector<double> merged(kBins);
+      for (size_t i = 0; i < kBins; ++i) merged[widened(i)] += bins_[i];
+      bins_ = merged;
+    }
+    const int doublings = std::ilogb(width_) - std::ilogb(width);
+    for (size_t i = 0; i < kBins; ++i) {
+      size_t bin = i;
+      for (int k = 0; k < doublings; ++k) bin = widened(bin);
+      bins_[bin] += own[1 + i];
+    }
+  }
 }
 
 std::vector<double> Tally::usage() const {

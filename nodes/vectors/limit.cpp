@@ -14,6 +14,7 @@ class Limit final : public Stateful {
         per_turn_(setup.input.per_turn),
         deals_(setup.input.kind == Kind::vectors && !setup.input.regular) {
     if (setup.input.kind != Kind::frames) setup.output.mixed_by = setup.step.name;
+    setup.positional = !(setup.input.items <= static_cast<double>(count_));
     setup.output.items = std::fmin(setup.input.items, left_);
     setup.spread = deals_ ? Spread::deals : Spread::local;
     if (!deals_) return;

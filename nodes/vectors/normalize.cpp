@@ -22,6 +22,7 @@ class Normalize final : public Transform {
       Origin& origin = out.origins[i] = in.origins[i];
       origin.*offset_ += static_cast<float>(origin.*scale_ * removed.offset);
       origin.*scale_ *= static_cast<float>(removed.scale);
+      if (removed.scale > 0) origin.threshold /= static_cast<float>(removed.scale);
     }
     return share(std::move(out));
   }

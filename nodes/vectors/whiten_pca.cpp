@@ -55,11 +55,18 @@ class WhitenPca final : public Stateful {
     if (options_.keep > dimension)
       throw DataError("\"keep\" is {}, but the vectors have only {} values", options_.keep,
                       dimension);
-    fit_ = params.resolve("fit", std::max(kLeastFit, kFitPerValue * dimension));
+    fit_ = params.integer_or("fit", std::max(kLeastFit, kFitPerValue * dimension));
+    setup.positional = params.has("fit");
+    setup.survey = params.has("fit") ? 0 : fit_;
     setup.output.dimension = options_.zca ? dimension : options_.keep;
     const double matrix = sizeof(float) * static_cast<double>(dimension) * dimension;
     // The covariance and LAPACK's work space are in double.
     setup.memory = {.state = 2 * matrix, .job = 6 * matrix, .buffered = static_cast<double>(fit_)};
+  }
+
+  bool survey(const Vectors& sample) override {
+    whitening_ = Whitening::fit({sample.values}, options_);
+    return true;
   }
 
   void join(Team& team) override { team_ = &team; }
@@ -84,6 +91,7 @@ class WhitenPca final : public Stateful {
     for (Origin& origin : out.origins) {
       origin.mapped_offset = 0;
       origin.mapped_scale = 1;
+      origin.threshold = 0;
     }
     return share(std::move(out));
   }
@@ -144,11 +152,13 @@ NodeType whiten_pca_type() {
                Param::integer("keep", 1, kMaxLength,
                               "The components of most variance to keep. Default: all.")
                    .optional(),
-               Param::integer("fit", 2, Param::kUnbounded,
-                              fmt::format("The first vectors, to which it is fitted. Default: {} "
-                                          "for each value, and at least {}.",
-                                          kFitPerValue, kLeastFit))
-                   .optional(),
+               Param::integer(
+                   "fit", 2, Param::kUnbounded,
+                   fmt::format("Fits it to this many of the first vectors. Default: an even sample "
+                               "of the whole input, of {} for each value and at least {}.",
+                               kFitPerValue, kLeastFit))
+                   .optional()
+                   .formerly({}),
                Param::non_negative(
                    "epsilon",
                    "Added to each variance as a share of their mean, so that noise is raised less.")

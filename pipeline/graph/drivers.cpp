@@ -96,7 +96,7 @@ class StatefulDriver final : public Driver {
   void persist(Archive& archive) override {
     archive("may_have_more", may_have_more_);
     archive("finished", finished_);
-    if (archive.since_format(3)) archive("may_close", may_close_);
+    archive("may_close", may_close_);
     archive("node", node_);
   }
 
@@ -119,19 +119,21 @@ class StatefulDriver final : public Driver {
 /// Cuts the stream into batches, and pairs batch t with snapshot max(0, t - lag).
 class CoderDriver final : public Driver {
  public:
-  CoderDriver(const Coder& node, const Params& params, const Context& context)
+  CoderDriver(Coder& node, const Params& params, const Context& context)
       : node_(node),
         batch_(params.integer("batch")),
         lag_(params.integer_or("lag", 0)),
         score_every_((params.integer_or("validate_every", 1) + batch_ - 1) / batch_),
         context_(context),
-        fixed_encode_(context.fixed ? node.bind(context.fixed) : nullptr),
+        fixed_encode_(context.fixed && node.calibrated() ? node.bind(context.fixed) : nullptr),
         started_(context.fixed != nullptr) {}
 
   bool serial() const override { return false; }
 
   Action next(Inbox& inbox) override {
-    const size_t wanted = started_ ? batch_ : context_.start_samples;
+    const size_t wanted = !started_            ? context_.start_samples
+                          : node_.calibrated() ? batch_
+                                               : std::max(batch_, context_.start_samples);
     while (pending_.size() < wanted) {
       const auto chunk = inbox.take();
       if (!chunk) break;
@@ -143,6 +145,8 @@ class CoderDriver final : public Driver {
     }
     if (!std::exchange(started_, true)) return {.start = Start{pending_.peek(wanted)}};
     if (!context_.fixed && snapshots_.empty()) return {};
+    if (!node_.calibrated() && node_.survey(*pending_.peek(wanted).joined()))
+      fixed_encode_ = node_.bind(context_.fixed);
     return {.task = batch_task()};
   }
 
@@ -167,20 +171,28 @@ class CoderDriver final : public Driver {
     const bool scores = scores_this_batch();
     if (!context_.fixed && batches_ >= lag_) snapshots_.pop_front();
     ++batches_;
-    return [this, dictionary, scores, run = pending_.take(batch_)] {
+    // Blank vectors calibrate nothing, and have empty codes at any setting.
+    const Coder::Encode bound = node_.calibrated() ? fixed_encode_ : node_.bind(dictionary);
+    return [this, dictionary, bound, scores, run = pending_.take(batch_)] {
       const VectorsPtr samples = run.joined();
-      const Coder::Encode encode = context_.fixed ? fixed_encode_ : node_.bind(dictionary);
-      Coder::Result result = encode(*samples);
-      result.codes.samples = samples;
-      result.codes.dictionary = dictionary;
-      Outcome outcome = outcome_of(share(std::move(result.codes)));
+      Coder::Result result = (bound ? bound : node_.bind(dictionary))(*samples);
+      Codes& codes = result.codes;
+      codes.samples = samples;
+      codes.dictionary = dictionary;
+      if (const Learner* learner = context_.learner; learner && learner->summary_size() > 0) {
+        codes.sums.resize(learner->summary_size());
+        learner->summarize(codes, codes.sums);
+      }
+      codes.residuals = zeros(0, 0);
+      Outcome outcome = outcome_of(share(std::move(codes)));
       outcome.figures = std::move(result.figures);
-      if (scores) outcome.figures.push_back(encode(*context_.held_out).figures.at(0));
+      if (scores)
+        outcome.figures.push_back(node_.bind_exactly(dictionary)(*context_.held_out).figures.at(0));
       return outcome;
     };
   }
 
-  const Coder& node_;
+  Coder& node_;
   size_t batch_;
   size_t lag_;
   size_t score_every_;
@@ -194,62 +206,75 @@ class CoderDriver final : public Driver {
 
 class LearnerDriver final : public Driver {
  public:
-  LearnerDriver(Learner& node, fs::path folder, bool only_reader)
-      : node_(node), folder_(std::move(folder)), only_reader_(only_reader) {}
+  LearnerDriver(Learner& node, fs::path folder, const Context& context)
+      : node_(node), folder_(std::move(folder)), context_(context), loop_(*context.loop) {}
 
   bool serial() const override { return true; }
   bool drains() const override { return true; }
 
   Action next(Inbox& inbox) override {
     if (first_samples_.count > 0) {
-      started_ = true;
       return {.task = [this, run = std::exchange(first_samples_, {})] {
-        return start_learner(node_, *run.joined());
+        return start_learner(node_, loop_, *run.joined());
       }};
     }
-    if (!only_reader_ || !started_ || !node_.satisfied()) {
-      if (auto chunk = inbox.take()) {
-        return {.task = [this, codes = std::get<CodesPtr>(*chunk)] {
-          return learned(node_, node_.learn(*codes), codes->samples->size());
-        }};
-      }
+    if (!context_.only_reader || !loop_.started || !node_.satisfied()) {
+      if (auto chunk = inbox.take())
+        return {.task = [this, codes = std::get<CodesPtr>(*chunk)] { return learn(*codes); }};
       if (!inbox.exhausted()) return {};
     }
-    if (inbox.error() || std::exchange(finished_, true)) return {.finished = true};
-    return {.task = [this] {
-      if (!started_) throw no_samples();
-      node_.finish();
-      node_.write(folder_);
-      return Outcome{};
-    }};
+    if (inbox.error() || std::exchange(ended_, true)) return {.finished = true};
+    return {.task = [this] { return end_learning(node_, context_, folder_); }};
   }
 
   void on_start(const Start& start) override { first_samples_ = start.samples; }
 
-  void write_unfinished() const override {
-    if (started_ && !finished_) node_.write(folder_);
-  }
-
   void persist(Archive& archive) override {
-    archive("started", started_);
-    archive("finished", finished_);
-    if (started_) archive("node", node_);
+    archive("finished", ended_);
+    if (!archive.since_format(4)) loop_.persist_with(node_, archive);
   }
 
  private:
+  Outcome learn(const Codes& codes) {
+    const size_t samples = codes.samples->size();
+    return learned(
+        node_,
+        codes.sums.empty() ? node_.learn(codes) : node_.learn_summed(codes, samples, codes.sums),
+        samples);
+  }
+
   Learner& node_;
   fs::path folder_;
-  bool only_reader_;
+  Context context_;
+  LoopState& loop_;
   VectorQueue::Run first_samples_;
-  bool started_ = false;
-  bool finished_ = false;
+  bool ended_ = false;
 };
 
 }  // namespace
 
-Outcome start_learner(Learner& node, const Vectors& samples) {
-  node.start(samples);
+void LoopState::persist_with(Learner& learner, Archive& archive) {
+  archive("started", started);
+  archive("finished", finished);
+  if (archive.since_format(4)) archive("traffic", traffic);
+  if (started && !finished) archive("node", learner);
+}
+
+Outcome start_learner(Learner& node, LoopState& loop, const Vectors& samples) {
+  if (!loop.started) node.start(samples);
+  loop.started = true;
   return learned(node, {}, 0);
+}
+
+Outcome end_learning(Learner& node, const Context& context, const fs::path& folder) {
+  if (!context.loop->started) throw no_samples();
+  if (context.replay_follows) return {};
+  node.finish();
+  if (context.team == nullptr || context.team->rank() == 0) node.write(folder);
+  context.loop->finished = true;
+  Outcome outcome = learned(node, {}, 0);
+  outcome.findings = node.take_findings();
+  return outcome;
 }
 
 Outcome learned(const Learner& node, Figures figures, size_t samples) {
@@ -274,9 +299,8 @@ std::unique_ptr<Driver> make_driver(Node& node, const Params& params, bool has_o
     return std::make_unique<CoderDriver>(*coder, params, context);
   }
   if (auto* learner = dynamic_cast<Learner*>(&node)) {
-    if (context.team != nullptr)
-      return make_round_driver(*learner, folder, context.only_reader, *context.team);
-    return std::make_unique<LearnerDriver>(*learner, folder, context.only_reader);
+    if (context.team != nullptr) return make_round_driver(*learner, folder, context);
+    return std::make_unique<LearnerDriver>(*learner, folder, context);
   }
   return std::make_unique<StatefulDriver>(dynamic_cast<Stateful&>(node), has_output, folder,
                                           context.team);

@@ -22,7 +22,8 @@ Key key_of(const std::vector<size_t>& chain, const Plan& plan, const std::vector
     const Setup& setup = setups[node];
     const bool learns = plan.nodes[node].feeds_dictionary;
     const bool meets = learns || (setup.spread == Spread::meets && i >= first);
-    if (loop && (meets || setup.spread == Spread::deals)) {
+    const bool measures = setup.survey > 0 && setup.output.kind == Kind::codes;
+    if (loop && (meets || measures || setup.spread == Spread::deals)) {
       refusals[node] = fmt::format(
           R"(on several ranks it cannot stand below the learning loop of "{}"; feed it from codes of the finished dictionary)",
           setups[*loop].step.name);

@@ -6,6 +6,10 @@
 namespace sparseflow {
 namespace {
 
+/// Marks a parcel's first byte. One without it was spooled beside a checkpoint before format 4, and
+/// has shorter origins.
+constexpr char kWholeOrigins = 0x40;
+
 struct Packer {
   std::string bytes;
 
@@ -21,7 +25,11 @@ struct Packer {
 
 struct Unpacker {
   std::string_view bytes;
+  size_t origin_size;
 
+  void values(Origin* origins, size_t count) {
+    for (size_t i = 0; i < count; ++i) values(reinterpret_cast<char*>(&origins[i]), origin_size);
+  }
   template <class T>
   void values(T* data, size_t count) {
     if (count > bytes.size() / sizeof(T)) throw DataError("another rank's data is cut short");
@@ -54,7 +62,7 @@ void carry(Way& way, Containers&... containers) {
 }  // namespace
 
 std::string pack(const Chunk& chunk) {
-  Packer packer{std::string(1, static_cast<char>(chunk.index()))};
+  Packer packer{std::string(1, static_cast<char>(chunk.index() | kWholeOrigins))};
   if (const auto* frame = std::get_if<FramePtr>(&chunk)) {
     packer.values(&(*frame)->origin, 1);
     carry(packer, (*frame)->pixels);
@@ -71,8 +79,8 @@ std::string pack(const Chunk& chunk) {
 }
 
 Chunk unpack(std::string_view bytes) {
-  const char kind = bytes.at(0);
-  Unpacker unpacker{bytes.substr(1)};
+  const int kind = bytes.at(0) & ~kWholeOrigins;
+  Unpacker unpacker{bytes.substr(1), kind == bytes[0] ? kFormat3OriginSize : sizeof(Origin)};
   if (kind == 0) {
     Frame frame;
     unpacker.values(&frame.origin, 1);

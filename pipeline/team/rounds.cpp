@@ -13,9 +13,6 @@ namespace {
 
 /// The codes that go with a round's summed statistics, from all ranks together.
 constexpr size_t kExcerpt = 64;
-/// Sums also spare each rank the products of the others' codes, so they go until they are this many
-/// times the codes' size.
-constexpr double kSumsUpTo = 1.5;
 
 Codes joined(const std::vector<std::string>& parcels) {
   Codes all;
@@ -31,15 +28,15 @@ Codes joined(const std::vector<std::string>& parcels) {
   return all;
 }
 
-size_t bytes_in(const Codes& codes) {
-  return sizeof(float) * (codes.samples->values.size() + 2 * codes.coefficients.values.size()) +
-         sizeof(Origin) * codes.samples->size();
-}
-
 class RoundDriver final : public Driver {
  public:
-  RoundDriver(Learner& node, std::filesystem::path folder, bool only_reader, Team& team)
-      : node_(node), folder_(std::move(folder)), only_reader_(only_reader), team_(team) {}
+  RoundDriver(Learner& node, std::filesystem::path folder, const Context& context)
+      : node_(node),
+        folder_(std::move(folder)),
+        context_(context),
+        team_(*context.team),
+        loop_(*context.loop),
+        traffic_(loop_.traffic) {}
 
   bool serial() const override { return true; }
   bool meets() const override { return true; }
@@ -48,7 +45,7 @@ class RoundDriver final : public Driver {
   Action next(Inbox& inbox) override {
     if (agreed_) return {.task = std::exchange(agreed_, nullptr)};
     if (finished_) return {.finished = true};
-    if (ended_ || (only_reader_ && started_ && node_.satisfied())) {
+    if (ended_ || (context_.only_reader && started_ && node_.satisfied())) {
       finished_ = true;
       return {.task = [this] { return finish(); }};
     }
@@ -69,48 +66,37 @@ class RoundDriver final : public Driver {
 
   void on_start(const Start& start) override { first_samples_.push(start.samples.joined()); }
 
-  void write_unfinished() const override {
-    if (started_ && !finished_ && team_.rank() == 0) node_.write(folder_);
-  }
-
   void persist(Archive& archive) override {
     archive("started", started_);
     archive("ended", ended_);
     archive("finished", finished_);
     archive("first_samples", first_samples_);
     archive("batch", batch_);
+    if (archive.since_format(4)) return;
     archive("traffic", traffic_);
-    if (started_) archive("node", node_);
+    loop_.persist_with(node_, archive);
   }
 
  private:
-  struct Traffic {
-    std::uint64_t rounds = 0;
-    std::uint64_t summed_rounds = 0;
-    std::uint64_t bytes = 0;
-  };
-
   void pool_start() {
     const auto samples = team_.pool(first_samples_, node_.start_samples());
     if (!samples) return;
-    if (!*samples) throw no_samples();
+    ended_ = !*samples;
+    if (ended_) return;
     first_samples_ = {};
     started_ = true;
-    agreed_ = [this, samples = *samples] { return start_learner(node_, *samples); };
+    agreed_ = [this, samples = *samples] { return start_learner(node_, loop_, *samples); };
   }
 
   void hold_round() {
     const std::uint64_t hash =
         std::has_single_bit(traffic_.rounds) ? hash_of(node_.dictionary()->atoms) : 0;
-    const auto offers =
-        team_.meet({batch_ ? batch_->samples->size() : 0, batch_ ? bytes_in(*batch_) : 0, hash});
+    const auto offers = team_.meet({batch_ ? batch_->samples->size() : 0, hash});
     if (!offers) return;
     size_t samples = 0;
-    size_t code_bytes = 0;
     for (const Team::Numbers& offer : *offers) {
       samples += offer[0];
-      code_bytes += offer[1];
-      if (offer[2] != hash)
+      if (offer[1] != hash)
         throw DataError(
             "the ranks' dictionaries have come apart; they need one build and one kind of CPU");
     }
@@ -119,10 +105,11 @@ class RoundDriver final : public Driver {
 
     CodesPtr own = std::exchange(batch_, nullptr);
     std::vector<float> sums;
-    if (const size_t size = node_.summary_size();
-        size > 0 && size * sizeof(float) < kSumsUpTo * code_bytes) {
+    if (const size_t size = node_.summary_size(); size > 0) {
+      // A batch from a checkpoint before format 4 has no sums.
+      if (own) sums = own->sums;
       sums.resize(size);
-      if (own) node_.summarize(*own, sums);
+      if (own && own->sums.empty()) node_.summarize(*own, sums);
       if (own) own = excerpt(*own, (kExcerpt + team_.size() - 1) / team_.size());
       team_.network().sum(sums);
       ++traffic_.summed_rounds;
@@ -141,34 +128,34 @@ class RoundDriver final : public Driver {
   }
 
   Outcome finish() {
-    node_.finish();
-    if (team_.rank() == 0) node_.write(folder_);
-    Outcome outcome;
+    Outcome outcome = end_learning(node_, context_, folder_);
     const auto whole = [](std::uint64_t number) { return static_cast<std::int64_t>(number); };
-    outcome.findings = {{"rounds", whole(traffic_.rounds)},
-                        {"summed_rounds", whole(traffic_.summed_rounds)},
-                        {"exchanged_bytes", whole(traffic_.bytes)}};
+    outcome.findings.insert(outcome.findings.end(),
+                            {{"rounds", whole(traffic_.rounds)},
+                             {"summed_rounds", whole(traffic_.summed_rounds)},
+                             {"exchanged_bytes", whole(traffic_.bytes)}});
     return outcome;
   }
 
   Learner& node_;
   std::filesystem::path folder_;
-  bool only_reader_;
+  Context context_;
   Team& team_;
+  LoopState& loop_;
+  LoopState::Traffic& traffic_;
   VectorQueue first_samples_;
-  CodesPtr batch_;  ///< This rank's part of the next round.
-  Task agreed_;     ///< Learns from what the last meeting brought, before any pause.
-  Traffic traffic_;
-  bool started_ = false;
-  bool ended_ = false;  ///< No rank has a further batch.
+  CodesPtr batch_;        ///< This rank's part of the next round.
+  Task agreed_;           ///< Learns from what the last meeting brought, before any pause.
+  bool started_ = false;  ///< The coder has its first dictionary of this step.
+  bool ended_ = false;    ///< No rank has a further batch.
   bool finished_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Driver> make_round_driver(Learner& node, const std::filesystem::path& folder,
-                                          bool only_reader, Team& team) {
-  return std::make_unique<RoundDriver>(node, folder, only_reader, team);
+                                          const Context& context) {
+  return std::make_unique<RoundDriver>(node, folder, context);
 }
 
 }  // namespace sparseflow::graph

@@ -26,6 +26,17 @@ std::uint64_t Team::share_of(std::uint64_t count, double per_turn) const {
   return (count - rest) / size() + std::min(turn, rest - std::min(rest, turn * rank()));
 }
 
+std::uint64_t Team::part_of(std::uint64_t count, const std::vector<Numbers>& all) const {
+  long double before = 0;
+  long double total = 0;
+  for (size_t other = 0; other < size(); ++other) {
+    if (other == rank()) before = total;
+    total += all[other][0];
+  }
+  const auto up_to = [&](long double sum) { return std::llround(sum * count / total); };
+  return total > 0 ? up_to(before + all[rank()][0]) - up_to(before) : 0;
+}
+
 std::vector<Team::Word> Team::exchange(Word own) {
   std::vector<Word> words;
   for (const std::string& bytes : network_.gather(bytes_of(&own, 1)))
@@ -61,6 +72,7 @@ std::optional<VectorsPtr> Team::pool(const VectorQueue& own, size_t wanted) {
     wanted -= part;
     if (ranks[i].second == rank()) given = part;
   }
+  if (size() == 1) return given > 0 ? by_turn(*own.peek(given).joined()) : nullptr;
   VectorQueue all;
   for (const std::string& bytes :
        network_.gather(given > 0 ? pack(own.peek(given).joined()) : "")) {

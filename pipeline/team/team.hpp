@@ -35,6 +35,8 @@ class Team {
   /// Waits for all ranks, and gives each one's numbers. The caller may then use `network`.
   /// Nothing if a rank has paused: the run then pauses too, and the caller must come again after.
   std::optional<std::vector<Numbers>> meet(Numbers own);
+  /// This rank's part of `count`, if the parts are in proportion to the ranks' first numbers.
+  std::uint64_t part_of(std::uint64_t count, const std::vector<Numbers>& all) const;
   Network& network() const { return network_; }
   bool interrupted() const { return interrupted_; }
 

@@ -4,12 +4,13 @@ namespace sparseflow::test {
 namespace {
 
 TEST_CASE_METHOD(Shell, "cli: the movie config learns both dictionaries into a new folder") {
-  REQUIRE(call("run " + kSmallMovie + " --set movie.repeat=1") == 0);
+  REQUIRE(call("run " + kSmallMovie +
+               " --set movie.repeat=1 --set subspaces.replay=512 --set codebook.replay=0") == 0);
   const Output run{*fs::directory_iterator(*this / "runs")};
   CHECK(run.dictionary("subspaces").shape() == Matrix::shape_type{32, 36});
   CHECK(run.dictionary("codebook").shape() == Matrix::shape_type{16, 36});
   CHECK(run.json("codebook/model.json")["patch_shape"] == Json{6, 6, 1});
-  CHECK(std::ranges::count(read_file(run.folder / "metrics.jsonl"), '\n') == 4 * 4);
+  CHECK(std::ranges::count(read_file(run.folder / "metrics.jsonl"), '\n') == 4 * 4 + 2 * 2);
   check_mentions(out, {"subspaces/dictionary.png", "codebook/dictionary.npy"});
   CHECK(err.find('\033') == std::string::npos);
 }
@@ -17,13 +18,13 @@ TEST_CASE_METHOD(Shell, "cli: the movie config learns both dictionaries into a n
 TEST_CASE_METHOD(Shell, "cli: check and nodes describe, and write nothing") {
   CHECK(call("check " + kMovie) == 0);
   check_mentions(
-      out, {"is valid", "320 x 240", "512 atoms of 256 values, in groups of 2", "white -> patches",
-            "vectors of 256 values (16 x 16 x 1); about 154k", "Peak memory: about"});
+      out, {"is valid", "320 x 240", "192 atoms of 256 values, in groups of 2", "white -> patches",
+            "vectors of 256 values (16 x 16 x 1); about 1M", "Peak memory: about"});
   CHECK(!fs::exists(*this / "runs"));
   CHECK(call("nodes") == 0);
   check_mentions(out, names_of(registry.types()));
   CHECK(call("nodes subspace_infer") == 0);
-  check_mentions(out, {"tolerance", "default 0.001", "worst_gap"});
+  check_mentions(out, {"tolerance", "else 0.001", "worst_gap"});
   CHECK(call("nodes --markdown") == 0);
   CHECK(out == read_file(SPARSEFLOW_SOURCE_DIR "/docs/nodes.md"));
 }

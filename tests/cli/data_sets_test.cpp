@@ -7,9 +7,9 @@ const std::string kSource = SPARSEFLOW_SOURCE_DIR;
 
 struct DataSets : Shell {
   Output learn(const std::string& config, const std::string& settings) {
-    const int status =
-        call(fmt::format("run '{}/configs/{}.json' --out {} --set subspaces.atoms=8 {}", kSource,
-                         config, config, settings));
+    const int status = call(fmt::format(
+        "run '{}/configs/{}.json' --out {} --set subspaces.atoms=8 --set subspaces.replay=0 {}",
+        kSource, config, config, settings));
     INFO(err);
     REQUIRE(status == 0);
     return {*this / config};
@@ -29,12 +29,12 @@ TEST_CASE_METHOD(DataSets, "configs: each data set's config learns from a file i
             .summary("codes")["items"] == 512);
   put("film/chunk1", noise(4 << 20, 0x3F));
   CHECK(learn("zebra", "--set images.path=film --set images.repeat=1").summary("codes")["items"] ==
-        64 * 32);
+        64 * 256);
   put("small.bin", noise(3072 * 40, 0xFF));
   CHECK(learn("tiny", "--set images.path=small.bin").json("subspaces/model.json")["patch_shape"] ==
         Json{32, 32, 3});
   CHECK(learn("spacetime", "--set movie.repeat=1 --set movie.count=8").summary("codes")["items"] ==
-        400);
+        4 * 400);
 }
 
 TEST_CASE_METHOD(DataSets, "configs: a missing data set's error says where it is published") {

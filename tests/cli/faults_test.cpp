@@ -15,7 +15,7 @@ const std::string kTwoStages = R"({"nodes": {
     "mixed": {"type": "shuffle", "input": "patches", "buffer": 1000},
     "white": {"type": "whiten_pca", "input": "mixed", "fit": 3000},
     "codes": {"type": "subspace_infer", "input": "white", "dictionary": "model"},
-    "model": {"type": "subspace_update", "input": "codes", "atoms": 128},
+    "model": {"type": "subspace_update", "input": "codes", "atoms": 128, "replay": 0},
     "final": {"type": "subspace_infer", "input": "white", "dictionary": "model"},
     "dense": {"type": "save", "input": "final", "index": true},
     "sparse": {"type": "save", "input": "final", "format": "npz"}}})";

@@ -41,11 +41,11 @@ const std::string kBoth = R"({"nodes": {
     "others": {"type": "sample_patches", "input": "white", "size": 6, "per_frame": 350},
     "unseen": {"type": "normalize", "input": "others"},
     "codes": {"type": "subspace_infer", "input": "x", "dictionary": "subspaces", "validate": "unseen"},
-    "subspaces": {"type": "subspace_update", "input": "codes", "atoms": 72},
+    "subspaces": {"type": "subspace_update", "input": "codes", "atoms": 72, "replay": 10000},
     // Unshuffled, so that k-means starts alike: from other samples it ends up to 1% apart.
     "in_order": {"type": "normalize", "input": "patches"},
     "local": {"type": "llc_infer", "input": "in_order", "dictionary": "codebook", "validate": "unseen"},
-    "codebook": {"type": "llc_update", "input": "local", "atoms": 128, "init_samples": 16384},
+    "codebook": {"type": "llc_update", "input": "local", "atoms": 128, "init_samples": 16384, "replay": 0},
     "final": {"type": "subspace_infer", "input": "unseen", "dictionary": "subspaces"},
     "kept": {"type": "save", "input": "final", "index": true}}})";
 
@@ -89,14 +89,15 @@ TEST_CASE_METHOD(Shell, "mpi: after a rank is killed, the run resumes to the sam
 }
 
 TEST_CASE_METHOD(Shell, "mpi: an error on one rank ends all with its message") {
-  Matrix x = random_matrix(1000, 8, 1);
-  x(900, 2) = NAN;
+  // The survey, which every rank runs, passes over that vector.
+  Matrix x = random_matrix(40000, 8, 1);
+  x(920, 2) = NAN;
   put("x.npy", x);
   put("c.json", std::string(R"({"nodes": {"x": {"type": "load_vectors", "path": "x.npy"},
       "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model"},
       "model": {"type": "subspace_update", "input": "codes", "atoms": 8}}})"));
   CHECK(call("run c.json --out failed", mpirun(4)) == 1);
-  check_mentions(err, {R"(rank 3: node "x")", "vector 900", "NaN"});
+  check_mentions(err, {R"(rank 3: node "x")", "vector 920", "NaN"});
   check_mentions(read_file(*this / "failed/report.html"), {"Failed after", "4 ranks", "NaN"});
   CHECK(call("run c.json --set codes.lamda=1", mpirun(2)) == 2);
   check_mentions(err, {"rank 0: ", "lamda"});

@@ -49,7 +49,7 @@ def run_block(kind: str, code: str) -> None:
     if kind in ("text", "sh setup") or (kind == "sh gpu" and not shutil.which("nvidia-smi")):
         return
     if kind == "sh slurm":  # mpirun stands in for srun, on a short stream.
-        code = re.sub(r"srun( --\S+)* (.*)", r"mpirun -n 2 \2 --set movie.repeat=1", code)
+        code = re.sub(r"srun( --\S+)* (.*)", r"mpirun -n 2 \2 --set movie.total=20", code)
     program = {
         "sh": ["bash", "-exo", "pipefail", "-c"],
         "python": [sys.executable, "-c"],

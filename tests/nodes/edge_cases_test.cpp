@@ -46,7 +46,7 @@ TEST_CASE_METHOD(Workspace,
   const std::string nodes = R"("x": {"type": "load_vectors", "path": "x.npy"},)" + kBothLearners;
   const Matrix vectors = random_matrix(200, 6, 1);
   put("x.npy", vectors);
-  const Output usual = run(nodes);
+  const Output usual = run(nodes, {"codes.lambda=1"});
   const float factor = GENERATE(0x1p-66F, 0x1p66F);
   put("x.npy", scaled(vectors, factor));
   const Output extreme = run(nodes, {fmt::format("codes.lambda={}", double{factor})});
@@ -55,7 +55,7 @@ TEST_CASE_METHOD(Workspace,
                            usual.dictionary("codebook")) < 1e-2);
   CHECK(extreme.summary("codes")["energy"].get<double>() / factor / factor ==
         Approx(usual.summary("codes")["energy"].get<double>()).epsilon(1e-3));
-  check_mentions(failure<DataError>(nodes), {"lambda 1", "too large"});
+  check_mentions(failure<DataError>(nodes, {"codes.lambda=1"}), {"lambda 1", "too large"});
   check_mentions(failure<ConfigError>(nodes, {"codes.tolerance=1e-7"}),
                  {"1e-07", "float32 can certify"});
 }
@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Workspace, "edges: counts go past 2 to the 32") {
   put("x.npy", random_matrix(200, 6, 1));
   const std::string nodes = R"("x": {"type": "load_vectors", "path": "x.npy"},)" + kBothLearners;
   const Output first = run(nodes);
-  std::vector<std::string> inits;
+  std::vector<std::string> inits{"codebook.replay=0"};
   for (const std::string learner : {"subspaces", "codebook"}) {
     Json model = first.json(learner + "/model.json");
     model["samples_seen"] = model["batches_seen"] = (std::int64_t{1} << 32) - 2;

@@ -36,7 +36,7 @@ TEST_CASE_METHOD(Workspace, "gradient rule: a hand-worked step, and the rate tha
   put("x.npy", Matrix{{3, 4}});
   put("d.npy", Matrix{{1, 0}});
   const std::string nodes = R"("x": {"type": "load_vectors", "path": "x.npy"},
-      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model"},
+      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model", "lambda": 1, "tolerance": 0.001},
       "model": {"type": "subspace_update", "input": "codes", "init": "d.npy", "group_size": 1, "rule": "gradient"})";
   const Output small = run(nodes, {"codes.energy=E1"});
   CHECK(largest_difference(small.dictionary("model"), unit_rows(Matrix{{1.02F, 0.08F}})) < 1e-3);

@@ -208,6 +208,7 @@ std::vector<std::string> one_at_a_time(const fs::path& start, double sigma, doub
                                        bool project) {
   return {"codes.batch=1",
           "codes.lag=0",
+          "model.replay=0",
           "model.init=" + start.string(),
           fmt::format("codes.sigma={}", sigma),
           fmt::format("codes.lambda={}", lambda),
@@ -283,9 +284,12 @@ TEST_CASE_METHOD(Workspace, "llc: learning beats k-means on photos, at any scale
 TEST_CASE_METHOD(Workspace, "llc: samples ends the optimisation, and 0 leaves k-means alone") {
   const Matrix x = unit_rows(random_matrix(700, 8, 1));
   put("x.npy", x);
-  const Output alone = run(kLearn, {"model.atoms=20", "model.samples=0"});
+  const Output alone = run(kLearn, {"model.atoms=20", "model.samples=0", "model.init_samples=700"});
   CHECK(same(alone.dictionary("model"), llc::kmeans(x, 20, 1, Random(1).fork("model"))));
-  standing_overrides = {"model.init=" + (alone.folder / "model").string()};
+  CHECK(run(kLearn, {"model.atoms=20", "model.samples=300"})
+            .summary("model")
+            .contains("neighbor_error"));
+  standing_overrides = {"model.replay=0", "model.init=" + (alone.folder / "model").string()};
   const Output part = run(kLearn, {"model.samples=300"});
   CHECK(part.json("model/model.json")["samples_seen"] == 300);
   CHECK(largest_difference(part.dictionary("model"),

@@ -49,12 +49,20 @@ TEST_CASE("tuning: what an atom lacks is left out") {
 }
 
 TEST_CASE("tally: usage and the histogram weigh old codes less") {
-  subspace::Tally tally(2, 1, 1);
-  tally.add({{0, 1}, {0}, {-1.5F}}, 1);
+  subspace::Tally tally(2, 1);
+  tally.reset(64);
+  const auto add = [&](const SparseRows& codes, double keep) {
+    std::vector<float> counts(tally.counts_size());
+    tally.count(codes, 64, counts);
+    tally.add(counts, keep);
+  };
+  add({{0, 1}, {0}, {-1.5F}}, 1);
   CHECK(tally.histogram_csv() == "from,to,share\n-2,-1,0.5\n-1,0,0\n0,0,0.5\n0,1,0\n1,2,0\n");
-  tally.add({{0, 1, 1}, {1}, {201}}, 0.5);
+  add({{0, 1, 1}, {1}, {201}}, 0.5);
   CHECK(tally.usage() == std::vector{0.2, 0.4});
   check_mentions(tally.histogram_csv(), {"\n-2,0,0.1\n0,0,0.7\n", "\n200,202,0.2\n"});
+  add({{0, 1}, {0}, {-1.5F}}, 0);
+  CHECK(tally.histogram_csv() == "from,to,share\n-2,0,0.5\n0,0,0.5\n0,2,0\n");
 }
 
 struct Learning : Workspace {
@@ -67,7 +75,7 @@ struct Learning : Workspace {
   const std::string nodes =
       R"("x": {"type": "load_vectors", "path": "x.npy"}, "y": {"type": "load_vectors", "path": "y.npy", "repeat": 1000000},
       "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model", "batch": 100, "validate": "y", "validate_every": 600},
-      "model": {"type": "subspace_update", "input": "codes", "atoms": 16})";
+      "model": {"type": "subspace_update", "input": "codes", "atoms": 16, "replay": 0})";
 };
 
 TEST_CASE_METHOD(Learning,

@@ -247,7 +247,7 @@ TEST_CASE_METHOD(Stage, "save writes frames of mixed sizes as PNG, and codes as 
   put("x.npy", Matrix{{0, 3}, {0, 0}, {2, -5}});
   put("d.npy", Matrix{{1, 0}, {0, 1}});
   const std::string nodes =
-      chain("load_vectors", R"("subspace_infer", "dictionary": "d", "batch": 2)") +
+      chain("load_vectors", R"("subspace_infer", "dictionary": "d", "lambda": 1, "batch": 2)") +
       R"(, "d": {"type": "load_dictionary", "path": "d.npy"})";
   const fs::path file = run(nodes, {"kept.format=npz"}).folder / "kept/data.npz";
   const auto part = [&](const char* name) {

@@ -100,7 +100,7 @@ TEST_CASE_METHOD(Frames, "frames: video has its range expanded, and its frames c
   CHECK(levels("pan.mp4", {"in.start=90"}).size() == 6 * 320 * 240);
 }
 
-TEST_CASE_METHOD(Frames, "frames: a missing, cut, mismatched or NaN file is named") {
+TEST_CASE_METHOD(Frames, "frames: a missing, cut or NaN file is named") {
   check_mentions(refusal("absent.mp4"), {"\"in\"", "absent.mp4", "No such file"});
   put("notes.txt", std::string(3000, 'a'));
   check_mentions(refusal("notes.txt"), {"notes.txt", "not an image or a video"});
@@ -109,9 +109,6 @@ TEST_CASE_METHOD(Frames, "frames: a missing, cut, mismatched or NaN file is name
     put(name, bytes.substr(0, bytes.size() / 2));
     check_mentions(refusal(name), {name, "cut short"});
   }
-  put_grey("mixed/1.png", 0);
-  put_image("mixed/2.png", cv::Mat(2, 3, CV_8U, 1));
-  check_mentions(refusal("mixed"), {"\"kept\"", "2.png is 3 x 2"});
   cv::Mat holed(2, 3, CV_32F, 1);
   holed.at<float>(1, 2) = NAN;
   put_image("holed.tif", holed);

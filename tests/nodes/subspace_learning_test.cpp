@@ -1,6 +1,6 @@
 #include "nodes/numeric/kernels.hpp"
-#include "nodes/subspace/cuda/backend.hpp"
 #include "tests/support/certificate.hpp"
+#include "tests/support/planted.hpp"
 #include "tests/support/support.hpp"
 
 namespace sparseflow::test {
@@ -11,107 +11,12 @@ const std::string kLearn = R"(
     "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model", "lambda": 0.5, "batch": 100},
     "model": {"type": "subspace_update", "input": "codes", "atoms": 32})";
 
-Matrix orthonormal_groups(size_t atoms, size_t dimension, size_t size, std::uint64_t seed) {
-  return subspace::Basis({random_matrix(atoms, dimension, seed), size}, subspace::Energy::e2).rows;
-}
-
-/// Each sample mixes two of the planted subspaces, with a little noise.
-Matrix planted_samples(const Matrix& planted, size_t size, size_t count) {
-  Random random(3);
-  Matrix samples = scaled(random_matrix(count, planted.shape(1), 4), 0.02F);
-  for (size_t i = 0; i < 2 * count; ++i) {
-    const size_t first = size * random.below(planted.shape(0) / size);
-    for (size_t m = 0; m < size; ++m) {
-      add_scaled(static_cast<float>(2 * random.normal()), row(planted, first + m),
-                 row(samples, i / 2));
-    }
-  }
-  return samples;
-}
-
-/// The mean squared cosine between the worst recovered planted subspace and its best match.
-double worst_recovery(const Matrix& planted, const Matrix& learned, size_t size) {
-  double worst = 1;
-  for (size_t p = 0; p < planted.shape(0); p += size) {
-    double best = 0;
-    for (size_t l = 0; l < learned.shape(0); l += size) {
-      double overlap = 0;
-      for (size_t k = 0; k < size * size; ++k) {
-        overlap += std::pow(dot(row(planted, p + k / size), row(learned, l + k % size)), 2);
-      }
-      best = std::max(best, overlap / size);
-    }
-    worst = std::min(worst, best);
-  }
-  return worst;
-}
-
-double held_out_energy(const Matrix& atoms, const Matrix& samples, double lambda) {
-  const Dictionary dictionary{atoms, 2};
-  const auto solution = subspace::coordinate_solver(dictionary, {.lambda = lambda})->solve(samples);
-  return certify(dictionary, samples, solution.coefficients.dense(atoms.shape(0)),
-                 {.lambda = lambda})
-      .mean_energy;
-}
-
 /// Repeats a test with the node "codes" on each device.
 struct OnEachDevice : Workspace {
   const std::string device = GENERATE(from_range(devices()));
 
   OnEachDevice() { standing_overrides = {"codes.device=" + device}; }
 };
-
-TEST_CASE("polar: a hand-worked matrix, and one without full rank") {
-  Matrix out = zeros(2, 2);
-  REQUIRE(subspace::orthonormalize(Matrix{{1, 2}, {0, 1}}, out));
-  CHECK(largest_difference(out, scaled(Matrix{{1, 1}, {-1, 1}}, std::sqrt(0.5F))) < 1e-6);
-  CHECK(!subspace::orthonormalize(Matrix{{1, 2}, {2, 4}}, out));
-}
-
-/// The rule as written on paper, on dense codes.
-void plain_online_step(subspace::RuleState& state, const Matrix& codes, const Matrix& samples,
-                       size_t size) {
-  const size_t atoms = codes.shape(1);
-  for (size_t j = 0; j < atoms; ++j) {
-    scale(0.5F, row(state.code_products, j));
-    scale(0.5F, row(state.sample_products, j));
-    for (size_t i = 0; i < codes.shape(0); ++i) {
-      add_scaled(codes(i, j), row(codes, i), row(state.code_products, j));
-      add_scaled(codes(i, j), row(samples, i), row(state.sample_products, j));
-    }
-  }
-  for (size_t first = 0; first < atoms; first += size) {
-    Matrix target = rows_of(state.sample_products, first, first + size);
-    for (size_t other = 0; other < atoms; ++other) {
-      if (other >= first && other < first + size) continue;
-      for (size_t m = 0; m < size; ++m) {
-        add_scaled(-state.code_products(first + m, other), row(state.atoms, other), row(target, m));
-      }
-    }
-    subspace::orthonormalize(target, View(state.atoms).row_range(first, first + size));
-  }
-}
-
-TEST_CASE("online rule: agrees with the plain loop") {
-  const size_t size = GENERATE(1, 2, 3, 5);
-  const size_t dimension = GENERATE(30, 150);
-  const std::string device = GENERATE(from_range(devices()));
-  CAPTURE(size, dimension, device);
-  subspace::RuleState plain(orthonormal_groups(150, dimension, size, 1));
-  const auto rule =
-      device == "cuda" ? subspace::cuda_online_rule(size) : subspace::cpu_online_rule(size, 0.5);
-  rule->edit([&](subspace::RuleState& state) { state = plain; });
-  for (std::uint64_t t = 0; t < 2; ++t) {
-    Vectors samples(300, dimension);
-    samples.values = random_matrix(300, dimension, 10 + t);
-    const auto solution = solve(device, {plain.atoms, size}, samples.values, {.lambda = 0.5});
-    const Codes batch{share(samples), nullptr, solution.coefficients, {}, solution.on_device};
-    rule->absorb(batch, 0.5F);
-    rule->sweep();
-    plain_online_step(plain, batch.coefficients.dense(150), samples.values, size);
-    CHECK(largest_difference(rule->snapshot(size)->atoms, plain.atoms) < 1e-3);
-  }
-}
 
 TEST_CASE_METHOD(OnEachDevice, "learning: planted subspaces are recovered") {
   const size_t size = GENERATE(1, 2, 3);
@@ -147,7 +52,7 @@ TEST_CASE_METHOD(Planted, "learning: a blank opening of any length does no harm"
     put("x.npy", padded);
     return run(kLearn).dictionary("model");
   };
-  CHECK(same(after_blanks(5000), after_blanks(20000)));
+  CHECK(worst_recovery(planted, after_blanks(GENERATE(5000, 200000)), 2) > 0.97);
   put("x.npy", zeros(10, 40));
   check_mentions(failure<DataError>(kLearn), {"every vector is zero"});
 }
@@ -191,7 +96,7 @@ TEST_CASE_METHOD(Planted,
 
 TEST_CASE_METHOD(Planted,
                  "learning: a model describes itself, and lends its settings when loaded") {
-  const Output out = run(kLearn, {"x.count=250"});
+  const Output out = run(kLearn, {"x.count=250", "model.replay=0"});
   const Json model = out.json("model/model.json");
   CHECK(model["format_version"] == 1);
   CHECK(model["samples_seen"] == 250);
@@ -220,6 +125,7 @@ TEST_CASE_METHOD(Planted,
 
 TEST_CASE_METHOD(Planted,
                  "learning: a device repeats and resumes exactly, and agrees with the CPU") {
+  standing_overrides.emplace_back("model.replay=3000");
   const std::string nodes =
       kLearn + GENERATE("", R"(, "kept": {"type": "save", "input": "codes"})");
   const Output out = run(nodes, {"codes.lag=2"}, {.out = {}, .threads = 1});

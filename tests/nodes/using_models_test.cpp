@@ -14,7 +14,7 @@ TEST_CASE_METHOD(Workspace, "codes: hand-worked amplitudes, reconstructions and 
   put("d.npy", Matrix{{2, 0, 0, 0}, {1, 1, 0, 0}, {0, 0, 0, 1}, {0, 0, 0, -2}});
   const Output out = run(R"("x": {"type": "load_vectors", "path": "x.npy"},
       "d": {"type": "load_dictionary", "path": "d.npy", "group_size": 2},
-      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "d"},
+      "codes": {"type": "subspace_infer", "input": "x", "dictionary": "d", "lambda": 1},
       "a": {"type": "group_amplitudes", "input": "codes"}, "amplitudes": {"type": "save", "input": "a"},
       "b": {"type": "reconstruct", "input": "codes"}, "shrunk": {"type": "save", "input": "b"},
       "c": {"type": "reconstruct", "input": "codes", "refit": true}, "refit": {"type": "save", "input": "c"})");

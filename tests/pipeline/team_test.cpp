@@ -132,14 +132,14 @@ const std::string kLearning = R"(
     "axes": {"type": "whiten_pca", "input": "tiles", "fit": 200},
     "mixed": {"type": "shuffle", "input": "axes", "buffer": 20},
     "codes": {"type": "subspace_infer", "input": "mixed", "dictionary": "subspaces", "batch": 16, "lag": 2},
-    "subspaces": {"type": "subspace_update", "input": "codes", "atoms": 18},
+    "subspaces": {"type": "subspace_update", "input": "codes", "atoms": 18, "replay": 101},
     "during": {"type": "save", "input": "codes", "index": true},
     "few": {"type": "limit", "input": "axes", "count": 20},
     "slow": {"type": "subspace_infer", "input": "few", "dictionary": "stepped", "batch": 8, "lag": 0},
     "stepped": {"type": "subspace_update", "input": "slow", "atoms": 4, "rule": "gradient"},
     "sample": {"type": "reservoir", "input": "tiles", "count": 101},
     "local": {"type": "llc_infer", "input": "sample", "dictionary": "codebook", "batch": 10, "validate": "tiles"},
-    "codebook": {"type": "llc_update", "input": "local", "atoms": 60},
+    "codebook": {"type": "llc_update", "input": "local", "atoms": 60, "replay": 33},
     "near": {"type": "llc_encode", "input": "tiles", "dictionary": "codebook"},
     "pooled": {"type": "pyramid_pool", "input": "near"},
     "features": {"type": "save", "input": "pooled"})";
@@ -160,9 +160,9 @@ TEST_CASE_METHOD(Ranks, "team: saved arrays are those of one process, also with 
 TEST_CASE_METHOD(Ranks, "team: learners use each item once, through any stops") {
   const size_t ranks = GENERATE(2, 4);
   const Output whole = run_on(ranks, kLearning);
-  CHECK(whole.json("subspaces/model.json")["samples_seen"] == kTiles);
+  CHECK(whole.json("subspaces/model.json")["samples_seen"] == kTiles + 101);
   CHECK(whole.json("stepped/model.json")["samples_seen"] == 20);
-  CHECK(whole.json("codebook/model.json")["samples_seen"] == 101);
+  CHECK(whole.json("codebook/model.json")["samples_seen"] == 101 + 33);
   CHECK(whole.summary("tiles")["items"] == kTiles);
   CHECK(whole.saved("features").shape(0) == 3);
   const auto lines = [](const Output& out) {
@@ -184,7 +184,7 @@ TEST_CASE_METHOD(Ranks, "team: learners use each item once, through any stops") 
   CHECK(Output{options.out}.results() == whole.results());
 }
 
-TEST_CASE_METHOD(Ranks, "team: codes or sums, whichever is less, teach what one large batch does") {
+TEST_CASE_METHOD(Ranks, "team: the ranks' sums teach what one large batch does") {
   // With turns of 128 and no lag, a round of two ranks is one process's batch of 256.
   const size_t dimension = GENERATE(6, 300);
   put("x.npy", random_matrix(1024, dimension, 3));
@@ -193,11 +193,11 @@ TEST_CASE_METHOD(Ranks, "team: codes or sums, whichever is less, teach what one 
       "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model", "lag": 0, "lambda": 2.5, "tolerance": 1e-5},
       "model": {"type": "subspace_update", "input": "codes", "init": "start.npy"},
       "local": {"type": "llc_infer", "input": "x", "dictionary": "words", "lag": 0},
-      "words": {"type": "llc_update", "input": "local", "init": "start.npy", "init_samples": 256})";
+      "words": {"type": "llc_update", "input": "local", "init": "start.npy", "init_samples": 256, "replay": 0})";
   const Output one = run(nodes);
   const Output two = run_on(2, nodes, {"codes.batch=128", "local.batch=128"});
   CHECK(two.summary("model")["rounds"] == 4);
-  CHECK(two.summary("model")["summed_rounds"] == (dimension == 6 ? 4 : 0));
+  CHECK(two.summary("model")["summed_rounds"] == 4);
   for (const char* name : {"model", "words"})
     CHECK(largest_difference(two.dictionary(name), one.dictionary(name)) < 1e-3);
   CHECK(largest_difference(one.dictionary("words"), read_matrix(*this / "start.npy")) > 0.1);

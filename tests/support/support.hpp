@@ -108,8 +108,9 @@ inline const std::string kSmallMovie = kMovie + " --set patches.size=6 --set pat
                                        " --set subspaces.atoms=32 --set codebook.atoms=16";
 
 /// One that is learning from its first frames on, and does not end.
-inline const std::string kEndlessMovie =
-    kSmallMovie + " --set patches.per_frame=2000 --set movie.repeat=1000000";
+inline const std::string kEndlessMovie = kSmallMovie +
+                                         " --set patches.per_frame=2000 --set movie.repeat=1000000 "
+                                         "--set movie.total=1e8 --set fewer.count=1e11";
 
 /// A workspace in which the program itself is called.
 struct Shell : Workspace {

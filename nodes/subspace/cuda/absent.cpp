@@ -21,6 +21,6 @@ std::unique_ptr<Solver> cuda_solver(const Dictionary& /*dictionary*/,
   throw absent();
 }
 
-std::unique_ptr<UpdateRule> cuda_online_rule(size_t /*block*/) { throw absent(); }
+std::unique_ptr<Statistics> cuda_statistics(size_t /*block*/) { throw absent(); }
 
 }  // namespace sparseflow::subspace

@@ -1,10 +1,10 @@
 #pragma once
 
-// The GPU's solver and update rule. Their calls block until the device has finished, each calling
-// thread on a stream of its own. This header needs no CUDA toolkit.
+// The GPU's solver and its learner's statistics. Their calls block until the device has finished,
+// each calling thread on a stream of its own. This header needs no CUDA toolkit.
 
 #include "nodes/subspace/solver.hpp"
-#include "nodes/subspace/update_rule.hpp"
+#include "nodes/subspace/statistics_rule.hpp"
 
 namespace sparseflow::subspace {
 
@@ -15,8 +15,8 @@ void require_cuda(size_t atoms, size_t group_size);
 std::unique_ptr<Solver> cuda_solver(const Dictionary& dictionary, const SolverOptions& options,
                                     bool download = true);
 
-/// It learns from the codes of a `cuda_solver`, which leaves them on the device, and does not touch
-/// the device until it is used.
-std::unique_ptr<UpdateRule> cuda_online_rule(size_t block);
+/// They take in the codes of a `cuda_solver`, which leaves them on the device, and do not touch
+/// the device until they are used.
+std::unique_ptr<Statistics> cuda_statistics(size_t block);
 
 }  // namespace sparseflow::subspace
