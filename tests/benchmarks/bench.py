@@ -4,9 +4,10 @@ import time
 
 from classification import PARTS
 from engine import memory, overhead, ranks, scale, threads
-from harness import Array, Bench, Nodes, Workload, photo_patches, report, run_parts
+from harness import Bench, Nodes, Workload, neighbor_error, photo_patches, report, run_parts
 from inference import inference
 from learning import learning, settings
+from release import release
 from sklearn.cluster import KMeans
 from sources import arrays, pictures, preprocessing
 from subspaces import collapse, denoise, order, pairs, solvers, tiny
@@ -16,14 +17,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 def llc(bench: Bench, _: Workload) -> None:
     patches = photo_patches(bench, 8, 55_000, "unit")
     training, held_out = patches[:50_000], bench.save(patches[50_000:])
-
-    def error(words: Array) -> float:
-        nodes: Nodes = {
-            "x": {"type": "load_vectors", "path": held_out},
-            "words": {"type": "load_dictionary", "path": bench.save(words)},
-            "codes": {"type": "llc_encode", "input": "x", "dictionary": "words"},
-        }
-        return float(bench.run(nodes).summary()["nodes"]["codes"]["error"])
 
     for words in (256, 1024):
         nodes: Nodes = {
@@ -35,7 +28,10 @@ def llc(bench: Bench, _: Workload) -> None:
         begin = time.perf_counter()
         centres = KMeans(words, n_init=1, random_state=0).fit(training).cluster_centers_
         seconds = time.perf_counter() - begin
-        ours, peer = error(run.array("model/dictionary.npy")), error(centres)
+        ours, peer = (
+            neighbor_error(bench, found, held_out)
+            for found in (run.array("model/dictionary.npy"), centres)
+        )
         report(
             f"LLC codebook, {words} words",
             f"error {ours:.3f} in {run.seconds:.1f} s",
@@ -52,6 +48,7 @@ def main() -> None:
                 inference,
                 learning,
                 llc,
+                release,
                 settings,
                 overhead,
                 threads,

@@ -35,7 +35,7 @@ def learning(path: str, lam: float, **update: object) -> Nodes:
     return {
         "x": {"type": "load_vectors", "path": path},
         "codes": {"type": "llc_infer", "input": "x", "dictionary": "model", "lambda": lam},
-        "model": {"type": "llc_update", "input": "codes", **update},
+        "model": {"type": "llc_update", "input": "codes", "replay": 0, **update},
     }
 
 

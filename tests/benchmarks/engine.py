@@ -43,7 +43,7 @@ def overhead(bench: Bench, work: Workload) -> None:
 
 def threads(bench: Bench, work: Workload) -> None:
     """The projection takes the update as wholly serial, with inference on the other cores."""
-    training = bench.save(work.training[:51_200])
+    training = bench.save(work.training)
     llc: Nodes = {
         "x": {"type": "load_vectors", "path": bench.save(work.training[:20_480])},
         "codes": {"type": "llc_infer", "input": "x", "dictionary": "model"},
@@ -58,7 +58,7 @@ def threads(bench: Bench, work: Workload) -> None:
     }
     for name, nodes in (loops | {"LLC, 1024 words": llc}).items():
         nodes["model"].setdefault("init", bench.save(work.atoms))
-        runs = [[bench.run(nodes, count).summary() for count in (1, 2)] for _ in range(5)]
+        runs = [[bench.run(nodes, count).summary() for count in (1, 2)] for _ in range(3)]
         one, two = (min(side, key=lambda run: run["seconds"]) for side in zip(*runs, strict=True))
         serial = one["nodes"]["model"]["busy_seconds"] / one["seconds"]
         report(
@@ -107,11 +107,10 @@ def ranks(bench: Bench, work: Workload) -> None:
 def memory(bench: Bench, _: Workload) -> None:
     """With frequent checkpoints, at which the peak lies."""
     for name, *settings in [
-        ("movie.json", "movie.repeat=2"),
+        ("movie.json",),
         (
             "movie.json",
-            "movie.repeat=2",
-            "patches.per_frame=1000",
+            "movie.total=250",
             "mixed.buffer=192000",
             "subspaces.atoms=16",
         ),
@@ -121,6 +120,7 @@ def memory(bench: Bench, _: Workload) -> None:
             "subspaces.atoms=4096",
             "patches.per_frame=48",
             "codebook.atoms=16",
+            "subspaces.replay=0",
         ),
         ("movie.json", f"movie.path={make_video(bench, '3840x2160', 24)}", "movie.repeat=1"),
         ("classify.json",),

@@ -115,10 +115,12 @@ class Bench:
 
 
 def learning_nodes(samples: str, **infer: Any) -> Nodes:
+    """One pass, with a lambda of 1 unless `infer` has another."""
+    infer = {"lambda": 1} | infer
     return {
         "x": {"type": "load_vectors", "path": samples},
         "codes": {"type": "subspace_infer", "input": "x", "dictionary": "model", **infer},
-        "model": {"type": "subspace_update", "input": "codes"},
+        "model": {"type": "subspace_update", "input": "codes", "replay": 0},
     }
 
 
@@ -211,6 +213,23 @@ def microseconds(seconds: float) -> str:
 
 def report(work: str, ours: str, peer: str = "", result: str = "") -> None:
     print(f"| {work} | {ours} | {peer} | {result} |", flush=True)
+
+
+def held_out_energy(
+    bench: Bench, atoms: Array, samples: str, size: int = 2, lam: float = 1
+) -> float:
+    nodes = coding_nodes(samples, bench.save(atoms), **{"lambda": lam})
+    nodes["model"]["group_size"] = size
+    return float(bench.run(nodes, 2).summary()["nodes"]["codes"]["energy"])
+
+
+def neighbor_error(bench: Bench, words: Array, samples: str) -> float:
+    nodes: Nodes = {
+        "x": {"type": "load_vectors", "path": samples},
+        "words": {"type": "load_dictionary", "path": bench.save(words)},
+        "codes": {"type": "llc_encode", "input": "x", "dictionary": "words"},
+    }
+    return float(bench.run(nodes).summary()["nodes"]["codes"]["error"])
 
 
 def run_parts(

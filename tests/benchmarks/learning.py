@@ -11,11 +11,12 @@ from harness import (
     Bench,
     Nodes,
     Workload,
-    coding_nodes,
+    held_out_energy,
     learning_nodes,
     microseconds,
     photo_patches,
     report,
+    workload,
 )
 from scipy.sparse import csc_matrix
 from sklearn.decomposition import MiniBatchDictionaryLearning
@@ -67,31 +68,27 @@ def scikit_train(samples: Array) -> Array:
 def learning(bench: Bench, work: Workload) -> None:
     """The peer learns from some samples; sparseflow from as few as give its held-out energy."""
     peers: list[tuple[str, Callable[[Array], Array], int, int]] = [
-        ("`structTrainDL`", struct_train, 2, 20_480),
+        ("`structTrainDL`", struct_train, 2, 153_600),
         ("`trainDL`", train, 1, 51_200),
         ("scikit-learn", scikit_train, 1, 20_480),
     ]
-    training, held_out = bench.save(work.training), bench.save(work.held_out)
-
-    def energy(atoms: Array, size: int) -> float:
-        nodes = coding_nodes(held_out, bench.save(atoms))
-        nodes["model"]["group_size"] = size
-        return float(bench.run(nodes, 2).summary()["nodes"]["codes"]["energy"])
-
+    samples = workload(bench, 153_600).training
+    training, held_out = bench.save(samples), bench.save(work.held_out)
     for name, peer, size, count in peers:
         begin = time.perf_counter()
-        atoms = peer(work.training[:count])
-        seconds, goal = time.perf_counter() - begin, energy(atoms, size)
+        atoms = peer(samples[:count])
+        seconds, goal = time.perf_counter() - begin, held_out_energy(bench, atoms, held_out, size)
         nodes = learning_nodes(training)
         nodes["model"]["group_size"] = size
-        for samples in range(count // 4, 2 * count, 512):
-            nodes["x"]["count"] = samples
+        for fewer in np.geomspace(2048, count, 40) // 256 * 256:
+            nodes["x"]["count"] = int(fewer)
             run = bench.run(nodes)
-            if (reached := energy(run.array("model/dictionary.npy"), size)) <= goal:
+            reached = held_out_energy(bench, run.array("model/dictionary.npy"), held_out, size)
+            if reached <= goal:
                 break
         report(
             f"Groups of {size}, whole command",
-            f"{run.seconds:.2f} s, {samples:,} samples, E {reached:.2f}",
+            f"{run.seconds:.2f} s, {fewer:,.0f} samples, E {reached:.2f}",
             f"{name} {seconds:.1f} s, {count:,} samples, E {goal:.2f}",
             f"{seconds / run.seconds:.1f}x",
         )

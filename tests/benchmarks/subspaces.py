@@ -79,11 +79,15 @@ def order(bench: Bench, _: Workload) -> None:
         )
 
     first, second = shots("grass.jpg", 48), shots("gravel.jpg", 48)
-    unseen = f"movie.path={bench.save(shots('grass.jpg', 48))}"
+    unseen = f"movie.path={bench.save(shots('grass.jpg', 12))}"
 
     def energy(movie: Array) -> float:
         run = bench.run_file(
-            CONFIGS / "movie.json", 2, f"movie.path={bench.save(movie)}", "fewer.count=512"
+            CONFIGS / "movie.json",
+            2,
+            f"movie.path={bench.save(movie)}",
+            "movie.repeat=1",
+            "fewer.count=512",
         )
         coded = bench.run_file(run.out / "subspaces/encode.json", 2, unseen)
         return float(coded.summary()["nodes"]["codes"]["energy"])
@@ -114,6 +118,7 @@ def tiny(bench: Bench, _: Workload) -> None:
         testing = {"path": bench.save(pieces[4000:]), "format": "auto"}
     nodes["images"] |= {**training, "repeat": 6}
     nodes["sample"]["count"] = 20480
+    nodes["subspaces"]["replay"] = 0
     nodes["codes"] |= {"validate": "unseen", "validate_every": 2048}
     nodes["others"] = {"type": "load_frames", "color": True, "count": 256, **testing}
     nodes["flat"] = {"type": "flatten", "input": "others"}
